@@ -1,0 +1,1 @@
+"""The step types: how a transform or a selection step is defined, called and applied."""

@@ -1,0 +1,76 @@
+"""A call of a public function, kept so that it can be shown, changed, pickled and saved."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.errors import FeatureError
+
+
+class Call(NamedTuple):
+    """`options` holds every argument by name, defaults too."""
+
+    function: Callable[..., Any]
+    options: Mapping[str, Any]
+
+    @classmethod
+    def bound(
+        cls, function: Callable[..., Any], signature: inspect.Signature, args: Any, kwargs: Any
+    ) -> Call:
+        arguments = signature.bind(*args, **kwargs)
+        arguments.apply_defaults()
+        return cls(function, {name: _plain(value) for name, value in arguments.arguments.items()})
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def changed(self, **options: Any) -> Call:
+        if unknown := options.keys() - self.options.keys():
+            raise FeatureError(
+                f"{self.name} has the options {list(self.options)}, got {sorted(unknown)}"
+            )
+        return Call(self.function, {**self.options, **options})
+
+    def run(self, function: Callable[..., Any] | None = None) -> Any:
+        """Call the function, or another with its signature, with these arguments."""
+        options = dict(self.options)
+        steps = options.pop("steps", ())
+        return (function or self.function)(*steps, **options)
+
+    def __str__(self) -> str:
+        parts = []
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            value = self.options[name]
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                parts += map(shown, value)
+            elif parameter.default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY:
+                parts.append(shown(value))
+            elif shown(value) != shown(parameter.default):
+                parts.append(f"{name}={shown(value)}")
+        return f"{self.name}({', '.join(parts)})"
+
+
+def _plain(value: Any) -> Any:
+    """A private copy in Python's own types, so that later changes to the argument do nothing."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, pl.Series):
+        return value.to_list()
+    if isinstance(value, list | range):
+        return [_plain(item) for item in value]
+    return tuple(map(_plain, value)) if isinstance(value, tuple) else value
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, pl.Expr):
+        return str(value)
+    if isinstance(value, list):
+        more = f", … {len(value) - 8:,} more" if len(value) > 8 else ""
+        return f"[{', '.join(map(shown, value[:8]))}{more}]"
+    return value.__name__ if inspect.isfunction(value) else repr(value)

@@ -1,0 +1,182 @@
+"""A transform as an expression in the user's own query.
+
+A formula that needs no data becomes native Polars. One that learns runs the same fit as a
+pipeline would, on the whole column, in one callback: so both uses agree by construction, and it
+is faster than Polars aggregates that skip NaN and infinities.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_fe import exprs, unstable
+from polars_fe.core.call import Call
+from polars_fe.core.operation import Operation, check_new_names, place_of
+from polars_fe.core.resolve import Columns, as_expression, parts_of
+from polars_fe.core.rule import Rule, as_number
+from polars_fe.errors import FeatureError, blaming
+from polars_fe.graph import Value
+from polars_fe.stats.scan import InMemory
+
+if TYPE_CHECKING:
+    from polars_fe.core.transform import Transform
+
+Typed = tuple[pl.Expr, pl.DataType]
+
+
+def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl.Expr:
+    rule = transform.rule
+    keys = [*outer_keys, *transform.keys]
+    if rule.aggregate:
+        (aggregate,) = _inputs(transform.columns, (), [])
+        return transform.modified(aggregate.over(map(as_expression, keys)) if keys else aggregate)
+    target, folds = rule.supervision or (None, None)
+    roles = [name for name in (target, folds) if isinstance(name, str)]
+    skipped = [*roles, *(key for key in keys if isinstance(key, str))]
+    columns = _inputs(transform.columns, keys, skipped)
+    others = [] if rule.others is None else _inputs(rule.others, keys, skipped)
+    context = [exprs.column(name) for name in roles]
+    if keys and rule.learn:
+        context.append(pl.struct(as_expression(key) for key in keys))
+
+    def build(typed: list[Typed]) -> pl.Expr:
+        own, rest = typed[: len(typed) - len(context)], typed[len(typed) - len(context) :]
+        inputs = [_fields(*part) for part in own] if rule.joint else [own]
+        if keys and rule.learn:
+            rest = [*rest[:-1], *_fields(*rest[-1])]
+        return _built(transform, [x for part in inputs for x in part], len(inputs[0]), rest)
+
+    if rule.joint:
+        heads = [pl.struct(part) for part in (columns, others) if part]
+    elif len(columns) == 1:
+        heads = columns
+    else:
+        heads = [pl.struct(columns).struct.unnest()]
+    if not columns:
+        return as_expression(pl.selectors.empty())
+    return transform.modified(unstable.at_plan_time([*heads, *context], build))
+
+
+def _inputs(columns: Columns, keys: Sequence[str | pl.Expr], skipped: list[str]) -> list[pl.Expr]:
+    from polars_fe.core.transform import Transform
+
+    parts = parts_of(columns)
+    if parts and all(isinstance(part, str) for part in parts):
+        return [pl.selectors.by_name(*parts).as_expr()]  # type: ignore[arg-type]
+    return [
+        (inline(part, keys) if keys else part)
+        if isinstance(part, Transform)
+        else as_expression(part, skipped)
+        for part in parts
+    ]
+
+
+def _fields(struct: pl.Expr, dtype: pl.DataType) -> list[Typed]:
+    assert isinstance(dtype, pl.Struct)
+    parts = struct.meta.pop()[::-1]
+    return list(zip(parts, dtype.to_schema().values(), strict=True))  # type: ignore[arg-type]
+
+
+def _operation(
+    call: Call, rule: Rule, names: Sequence[str], dtypes: Sequence[pl.DataType], split: int
+) -> tuple[Operation, Value | None, list[Value]]:
+    """The operation on stand-in sources: the inputs, then the target, folds and keys."""
+    sources = [Value(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
+    for source, name in zip(sources, names, strict=False):
+        source.name = name
+    target, folds = rule.supervision or (None, None)
+    rest = iter(sources[len(names) :])
+    y = next(rest) if target else None
+    fold_source = next(rest) if isinstance(folds, str) else folds
+    for role, name in ((y, target), (fold_source, folds)):
+        if isinstance(role, Value):
+            role.name = str(name)
+    return Operation(0, call, rule, sources[: len(names)], split, list(rest), fold_source), y, sources
+
+
+def _built(transform: Transform, inputs: list[Typed], split: int, context: list[Typed]) -> pl.Expr:
+    call, rule = transform.call, transform.rule
+    if not inputs:
+        return as_expression(pl.selectors.empty())
+    names = [expr.meta.output_name() for expr, _ in inputs]
+    arguments, dtypes = zip(*inputs, *context, strict=True)
+    place = place_of(call, [Value(name, pl.Null()) for name in names])
+    with blaming(place):
+        operation, y, sources = _operation(call, rule, names, dtypes, split)
+        if y is None and rule.supervision:
+            raise FeatureError("inline, it needs `target=`; in a pipeline, `fit` can name it")
+        if y is not None and y.name in [root for x, _ in inputs for root in x.meta.root_names()]:
+            raise FeatureError("the target can't be its own input")
+        if next(operation.learn(y, None, inline=True), None) is None:
+            return _native(operation, sources, arguments)
+        written = operation.expected_names(inline=True)
+        if written is None:
+            raise _needs_fit(transform)
+    schema = dict.fromkeys(written, operation.dtype)
+
+    def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
+        with blaming(place):
+            operation, y, sources = _operation(call, rule, names, dtypes, split)
+            frame = pl.DataFrame([s.alias(v.key) for s, v in zip(columns, sources, strict=True)])
+            if rule.takes is as_number and _is_blank(columns[0]):
+                made = pl.DataFrame(schema=schema).clear(len(frame)).get_columns()
+            elif frame.is_empty():
+                made = pl.DataFrame(schema=schema).get_columns()
+            else:
+                data = InMemory(frame, nested=True)
+                data.learn(operation.learn(y, None, inline=True))
+                outputs = operation.build()
+                if operation.written != list(schema):
+                    raise _needs_fit(transform)
+                made = [s.alias(n) for s, n in zip(data.compute(outputs), schema, strict=True)]
+            return made[0] if len(made) == 1 else pl.DataFrame(made).to_struct()
+
+    if len(schema) == 1:
+        return pl.map_batches(arguments, fit_and_apply, operation.dtype).alias(written[0])
+    return pl.map_batches(arguments, fit_and_apply, pl.Struct(schema)).struct.unnest()
+
+
+def _is_blank(series: pl.Series) -> bool:
+    if series.null_count() == len(series):
+        return True
+    first = series[0]
+    return series.dtype.is_float() and (first is None or first != first) and series.is_nan().all()
+
+
+def _needs_fit(transform: Transform) -> FeatureError:
+    return FeatureError(
+        "its output columns depend on the data, and Polars needs them before it reads any; "
+        f"write `fe.{transform.call}.fit(frame).transform(frame)`"
+    )
+
+
+def _native(operation: Operation, sources: list[Value], arguments: Sequence[pl.Expr]) -> pl.Expr:
+    """The formula as one expression. Parts that it repeats are computed once, as struct fields."""
+    bound: list[pl.Expr] = []
+
+    def bind(expr: pl.Expr) -> pl.Expr:
+        if expr.meta.is_column():
+            return expr
+        bound.append(expr.alias(f"#{len(bound)}"))
+        return pl.field(f"#{len(bound) - 1}")
+
+    refs = []
+    for source, prepared, argument in zip(sources, operation.prepared, arguments, strict=False):
+        ref = bind(argument.meta.undo_aliases())
+        refs.append(ref if prepared is source else bind(prepared.notes["conversion"](ref)))
+    pairs = operation.formulas(operation.params(bind=bind), refs)
+    check_new_names([name for name, _ in pairs])
+    if not pairs:
+        return as_expression(pl.selectors.empty())
+    (name, result), *more = pairs
+    if more:
+        result = pl.struct(expr.alias(name) for name, expr in pairs)
+    if bound:
+        scope = pl.struct(bound[0])
+        for expr in [*bound[1:], result.alias("#result")]:
+            scope = scope.struct.with_fields(expr)
+        result = scope.struct.field("#result")
+    return result.struct.unnest() if more else result.alias(name)

@@ -1,0 +1,117 @@
+"""The definition of a transform: what it learns, its formula, and perhaps an inverse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import polars as pl
+
+from polars_fe import exprs
+from polars_fe.core.learned import Learned, Params
+from polars_fe.core.resolve import Columns
+from polars_fe.errors import FeatureError
+from polars_fe.graph import Value
+from polars_fe.stats.base import Learning
+
+if TYPE_CHECKING:
+    from polars_fe.core.data import Data
+
+Outputs: TypeAlias = pl.Expr | Mapping[str, pl.Expr] | Sequence[tuple[str, pl.Expr]]
+
+
+def as_number(x: Value) -> Value:
+    """The column as `Float64`, in which all arithmetic runs."""
+    if isinstance(x.dtype, pl.Float64):
+        return x
+    if not (exprs.is_number(x.dtype) or isinstance(x.dtype, pl.Null)):
+        advice = "`to_number`" if exprs.is_text(x.dtype) else "`date_parts` or a cast"
+        raise FeatureError(f"it needs numbers, but has type {x.dtype}; convert it with {advice}")
+    return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
+
+
+def as_text(x: Value) -> Value:
+    if not (exprs.is_text(x.dtype) or isinstance(x.dtype, pl.Null)):
+        raise FeatureError(f"it needs text, but has type {x.dtype}")
+    if x.dtype == pl.String:
+        return x
+    return x.converted("text", lambda ref: ref.cast(pl.String), pl.String())
+
+
+def as_is(x: Value) -> Value:
+    return x
+
+
+def float_like(dtypes: Sequence[pl.DataType]) -> pl.DataType:
+    return pl.Float32() if all(isinstance(d, pl.Float32) for d in dtypes) else pl.Float64()
+
+
+def always(dtype: Any) -> Callable[[Sequence[pl.DataType]], pl.DataType]:
+    instance = dtype() if isinstance(dtype, type) else dtype
+    return lambda _: instance
+
+
+def unchanged(y: pl.Expr, _: Params) -> pl.Expr:
+    """The inverse of a step that only repairs values: they stay repaired."""
+    return y
+
+
+class Supervision(NamedTuple):
+    """A transform's use of the target. With `folds`, training rows get out-of-fold values."""
+
+    target: str | None
+    folds: int | str | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """
+    apply
+        The formula. It gets the prepared input (a list of them if `joint`) and the `Params`. It
+        returns one expression, which keeps the input's name, or new columns by name.
+    learn
+        A generator from the training `Data` to what is `Learned`.
+    invert
+        Gets the output, or a dict of the new columns that are at hand, and returns the input (a
+        list of them if `joint`).
+    takes
+        Checks an input's type and prepares it.
+    gives
+        The type of the outputs, from the types of the inputs.
+    names
+        Set if the formula writes new columns. From the names of the inputs, it returns those of
+        the outputs, or None if they depend on the data.
+    inline_names
+        Replaces `names` inline, where data that gives other outputs raises.
+    joint
+        Whether all the columns go into one formula.
+    others
+        More columns for a joint formula; `Params.split` says where they start.
+    replaces
+        Whether, in a pipeline, new columns replace the input.
+    any_type
+        Whether new data may bring another type of input than the fit saw.
+    aggregate
+        Whether the first argument is an aggregate over its columns, instead of the columns.
+    """
+
+    apply: Callable[[Any, Params], Outputs]
+    learn: Callable[[Data], Learning[Learned]] | None = None
+    invert: Callable[[Any, Params], Any] | None = None
+    takes: Callable[[Value], Value] = as_number
+    gives: Callable[[Sequence[pl.DataType]], pl.DataType] = float_like
+    names: Callable[[Sequence[str]], Sequence[str] | None] | None = None
+    inline_names: Callable[[Sequence[str]], Sequence[str] | None] | None = None
+    joint: bool = False
+    others: Columns | None = None
+    replaces: bool = False
+    any_type: bool = False
+    supervision: Supervision | None = None
+    aggregate: bool = False
+
+
+def from_data(_: Sequence[str]) -> None:
+    """The `names` of a rule whose outputs depend on the data."""
+
+

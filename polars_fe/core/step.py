@@ -1,0 +1,142 @@
+"""What all pipeline steps share, and the steps that remove columns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
+
+import polars as pl
+
+from polars_fe import exprs
+from polars_fe.core.call import Call
+from polars_fe.core.resolve import Columns, parts_of
+from polars_fe.errors import blaming
+from polars_fe.frames import Frame
+from polars_fe.graph import Value
+from polars_fe.stats.base import Learning
+from polars_fe.stats.target import Task
+
+if TYPE_CHECKING:
+    from polars_fe.pipeline.fitted import FittedPipeline
+
+P = ParamSpec("P")
+
+
+class Fittable:
+    def fit(
+        self,
+        frame: Frame,
+        *,
+        target: str | None = None,
+        passthrough: Columns = (),
+        task: Task = None,
+        progress: bool | None = None,
+    ) -> FittedPipeline:
+        """Learn from a frame of any size, and freeze what was learned.
+
+        Selectors never match the `target` or a `passthrough` column. `task` says whether the
+        target holds classes or numbers, where its type would mislead. `progress=None` shows a
+        bar for long fits in terminals and notebooks, if tqdm is installed.
+        """
+        from polars_fe.pipeline.pipeline import fit
+
+        return fit(self, frame, target, passthrough, task, progress)
+
+
+class Candidates(NamedTuple):
+    """The columns that a score or a selection step looks at, and what else it may read."""
+
+    columns: Sequence[Value]
+    target: Value | None
+    task: Task
+    # A count of folds, or the column of their labels.
+    folds: int | Value | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The definition of a selection step.
+
+    choose
+        A generator from the candidates to a table with the columns of `SCORES_SCHEMA`; those
+        left out are null. A row with `kept` false removes its `feature`. A wrapper adds one row
+        per `size`, with a null `feature`.
+    suits
+        Which types are candidates when the step names no columns.
+    supervised
+        Whether it reads the target, if there is one.
+    folds
+        A count of folds, or the name of the column of their labels.
+    """
+
+    choose: Callable[[Candidates], Learning[pl.DataFrame]]
+    suits: Callable[[pl.DataType], bool] = exprs.is_number
+    supervised: bool = True
+    folds: int | str | None = None
+
+
+SCORES_SCHEMA = pl.Schema(
+    {
+        "feature": pl.String(),
+        "kept": pl.Boolean(),
+        "score": pl.Float64(),
+        "rank": pl.UInt32(),
+        "p_value": pl.Float64(),
+        "reason": pl.String(),
+        "size": pl.UInt32(),
+    }
+)
+
+
+class Selection(Fittable):
+    """A step that removes columns. Its `columns` option narrows the candidates."""
+
+    def __init__(self, call: Call, choice: Choice) -> None:
+        self.call, self.choice = call, choice
+        self.columns: Columns | None = call.options["columns"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call.run, (self.call,)
+
+    def __repr__(self) -> str:
+        return str(self.call)
+
+
+def selection(define: Callable[P, Choice]) -> Callable[P, Selection]:
+    """Turn a definition into the public function of a selection step."""
+    signature = inspect.signature(define)
+
+    @functools.wraps(define)
+    def step(*args: P.args, **kwargs: P.kwargs) -> Selection:
+        call = Call.bound(step, signature, args, kwargs)
+        with blaming(call.name):
+            if call.options["columns"] is not None:
+                parts_of(call.options["columns"])
+            return Selection(call, call.run(define))
+
+    step.__signature__ = signature.replace(return_annotation="Selection")  # type: ignore[attr-defined]
+    return step
+
+
+class Drop(Fittable):
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.columns: Columns = call.options["columns"]
+
+    def __repr__(self) -> str:
+        return str(self.call)
+
+
+def drop(columns: Columns) -> Drop:
+    """Remove columns. What only they need is neither read nor computed at transform time.
+
+    >>> df = pl.DataFrame({"id": [7, 8], "x": [1.0, 2.0]})
+    >>> fe.drop("id").fit(df).required_columns
+    ['x']
+    """
+    with blaming("drop"):
+        parts_of(columns)
+    return Drop(Call.bound(drop, inspect.signature(drop), (columns,), {}))

@@ -1,0 +1,58 @@
+"""The errors that the library raises."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import polars as pl
+
+# Opens the message of a check that runs inside a query, so that it can be found again.
+QUERY_CHECK_MARK = "polars_fe: "
+
+
+class FeatureError(ValueError):
+    """Bad arguments, or data that a step can't use."""
+
+
+class LimitError(FeatureError):
+    """A job beyond one of the limits in `polars_fe.limits`."""
+
+
+class MissingExtraError(FeatureError, ImportError):
+    """An optional dependency isn't installed."""
+
+
+def located(error: FeatureError, place: str) -> FeatureError:
+    """Return the error with the step and column where it arose in front."""
+    return type(error)(f"{place}: {error}").with_traceback(error.__traceback__)
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Name `place` in every error of ours, or of Polars, that the block raises."""
+    try:
+        yield
+    except FeatureError as error:
+        raise located(error, place) from error.__cause__
+    except pl.exceptions.PolarsError as error:
+        raise FeatureError(f"{place}: {polars_message(error)}") from error
+
+
+def polars_message(error: Exception) -> str:
+    """The cause that a Polars error states, without the plan that it prints after it."""
+    cause = str(error).split("\n\n")[0]
+    if QUERY_CHECK_MARK not in cause:
+        return cause
+    return cause.split(QUERY_CHECK_MARK)[1].split('", "')[0].removesuffix('"]')
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"this needs the package {module.split('.')[0]!r}; in a clone of polars_fe, run: "
+            f'pip install ".[{extra}]"'
+        ) from error

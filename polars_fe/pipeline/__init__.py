@@ -1,0 +1,1 @@
+"""Planning the scans of a fit, and everything that a fitted pipeline does."""

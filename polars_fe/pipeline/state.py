@@ -1,0 +1,43 @@
+"""Everything that a fitted pipeline consists of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe.core.operation import Expression, Operation
+from polars_fe.graph import Value
+from polars_fe.stats.checksum import Order
+
+
+class StepRecord(NamedTuple):
+    """`label` is the step's function, numbered if it recurs; `text` is its whole call."""
+
+    label: str
+    text: str
+    reads: list[str]
+    writes: list[str]
+    removes: list[str]
+    # A selection step's table, in `SCORES_SCHEMA`.
+    scores: pl.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class State:
+    # The columns of the training data.
+    sources: dict[str, Value]
+    # In an order that has each after those that make its inputs. `step` indexes `steps`.
+    operations: list[Operation | Expression]
+    # The columns after the last step, in order, with the targets and the passthrough.
+    outputs: dict[str, Value]
+    # The fit's target first, then others that steps name.
+    targets: list[str]
+    passthrough: list[str]
+    steps: list[StepRecord]
+    # For each scan, a line for each thing that it learned.
+    scans: list[list[str]]
+    rows: int | None
+    # By source column, where counted folds depend on the order of the rows.
+    order: dict[str, Order]

@@ -1,0 +1,1 @@
+"""Scores, and the steps that choose features by them."""

@@ -1,0 +1,144 @@
+"""Statistics, and the generators that ask for them.
+
+Code that learns is a generator. It yields the requests that it needs from the next scan and is
+sent their summaries, so the planner can serve many learners with one scan.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_fe.errors import FeatureError
+from polars_fe.graph import Value
+
+S = TypeVar("S")
+T = TypeVar("T")
+Array: TypeAlias = NDArray[Any]
+
+
+class Batch(NamedTuple):
+    """Some rows of a statistic's inputs."""
+
+    columns: Sequence[pl.Series]
+    first_row: int
+    # How many values the statistic may hold; None if this batch is all the data.
+    room: int | None
+
+
+class Statistic(ABC, Generic[S]):
+    """A summary of one batch that merges with other summaries.
+
+    Equal statistics on the same inputs are computed once.
+    """
+
+    label: ClassVar[str]
+    # Whether it takes a share of the scan's memory budget.
+    holds_values: ClassVar[bool] = False
+    # Whether it needs `Batch.first_row` to count from the start of all partitions.
+    needs_row_numbers: ClassVar[bool] = False
+
+    @abstractmethod
+    def summarize(self, batch: Batch) -> S: ...
+
+    @abstractmethod
+    def merge(self, left: S, right: S) -> S: ...
+
+
+class Query:
+    """Asks for the inputs as a `LazyFrame`, for work that has no mergeable summary."""
+
+    label = "query"
+
+
+class Aggregation(NamedTuple):
+    """Asks Polars for a user's aggregate of the inputs, whose last `keys` are grouped by."""
+
+    expr: pl.Expr
+    keys: int
+    label: str = "aggregate"
+
+
+class Request(NamedTuple):
+    statistic: Statistic[Any] | Query | Aggregation
+    inputs: tuple[Value, ...]
+
+
+Learning: TypeAlias = Generator[list[Request], list[Any], T]
+
+
+def ask(statistic: Statistic[S], *inputs: Value) -> Learning[S]:
+    summary: S
+    (summary,) = yield [Request(statistic, inputs)]
+    if isinstance(summary, FeatureError):
+        raise summary
+    return summary
+
+
+def known(result: T) -> Learning[T]:
+    """A learner that needs no data."""
+    yield from ()
+    return result
+
+
+def together(learners: Iterable[Learning[T]]) -> Learning[list[T]]:
+    """Run learners side by side, so that they share scans."""
+    running = dict(enumerate(learners))
+    results: list[Any] = [None] * len(running)
+    answers: dict[int, Any] = dict.fromkeys(running)
+    while True:
+        asked: dict[int, list[Request]] = {}
+        for index, answer in answers.items():
+            try:
+                asked[index] = running[index].send(answer)
+            except StopIteration as stop:
+                results[index] = stop.value
+        if not asked:
+            return results
+        summaries = iter((yield [request for requests in asked.values() for request in requests]))
+        answers = {index: [next(summaries) for _ in requests] for index, requests in asked.items()}
+
+
+def both(first: Learning[S], second: Learning[T]) -> Learning[tuple[S, T]]:
+    pair: list[Learning[Any]] = [first, second]
+    one, other = yield from together(pair)
+    return one, other
+
+
+def floats(series: pl.Series) -> Array:
+    """The values that aren't null, as float64; NaN and infinities stay."""
+    return (series.drop_nulls() if series.has_nulls() else series).to_numpy().astype(float, copy=False)
+
+
+def finite(values: Array) -> Array:
+    usable = np.isfinite(values)
+    return values if usable.all() else values[usable]
+
+
+def finite_by_group(series: pl.Series, groups: pl.Series) -> tuple[Array, Array]:
+    values = series.cast(pl.Float64).to_numpy()
+    usable = np.isfinite(values) & groups.is_not_null().to_numpy()
+    return values[usable], groups.fill_null(0).to_numpy()[usable].astype(np.intp)
+
+
+def scrambled(numbers: Array, seed: int = 0) -> Array:
+    """A hash of 64-bit integers that is the same in every version and process."""
+    bits = (numbers + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)) * np.uint64(
+        0xD1342543DE82EF95
+    )
+    bits ^= bits >> np.uint64(32)
+    bits *= np.uint64(0xD1342543DE82EF95)
+    bits ^= bits >> np.uint64(29)
+    return bits
+
+
+def no_values() -> FeatureError:
+    return FeatureError(
+        "it has no values to learn from: all are missing or infinite; "
+        "remove it first, with `drop` or `drop_missing`"
+    )

@@ -1,0 +1,137 @@
+"""Exact counts of the distinct rows of some columns: categories and contingency tables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe import exprs, limits, unstable
+from polars_fe.errors import FeatureError, LimitError
+from polars_fe.graph import Value
+from polars_fe.stats.base import Batch, Learning, Statistic, ask
+
+# Summaries wait to be added up until they have doubled and hold this many rows.
+_LOOSE_ROWS = 200_000
+
+
+class Tables(NamedTuple):
+    """Partial tables. A count may be short by `error` if rare rows were dropped."""
+
+    parts: list[pl.DataFrame]
+    compact_rows: int
+    rows: int
+    error: int = 0
+
+
+@dataclass(frozen=True)
+class Counts(Statistic[Tables]):
+    """A table of the `keys` inputs, their count `n`, and the `sums` of the inputs after them.
+
+    Beyond `most` distinct rows it raises `too_many`. With `frequent`, it keeps at most that many
+    rows instead, the most frequent among them (the Misra-Gries summary). With `enough`, it stops
+    growing once it has more rows than that.
+    """
+
+    keys: tuple[str, ...]
+    sums: tuple[str, ...] = ()
+    most: int | None = None
+    too_many: str = ""
+    frequent: int | None = None
+    enough: int | None = None
+    label = "counts"
+
+    def summarize(self, batch: Batch) -> Tables:
+        names = self.keys + self.sums
+        frame = pl.DataFrame([s.alias(name) for s, name in zip(batch.columns, names, strict=True)])
+        table = self._grouped(frame, pl.len().cast(pl.Int64).alias("n"))
+        # Categorical codes differ between processes.
+        table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
+        return self._bounded(table, len(frame), 0, whole=batch.room is None)
+
+    def merge(self, left: Tables, right: Tables) -> Tables:
+        if self.enough is not None and left.compact_rows > self.enough:
+            return left
+        joined = Tables(
+            left.parts + right.parts,
+            max(left.compact_rows, right.compact_rows),
+            left.rows + right.rows,
+            left.error + right.error,
+        )
+        loose = sum(map(len, joined.parts))
+        if len(joined.parts) < 64 and loose < max(2 * joined.compact_rows, _LOOSE_ROWS):
+            return joined
+        return self.compacted(joined)
+
+    def compacted(self, tables: Tables) -> Tables:
+        if len(tables.parts) == 1:
+            return tables
+        table = self._grouped(pl.concat(tables.parts), pl.col("n").sum())
+        return self._bounded(table, tables.rows, tables.error, whole=False)
+
+    def _grouped(self, frame: pl.DataFrame, count: pl.Expr) -> pl.DataFrame:
+        sums = [pl.col(name).sum() for name in self.sums]
+        return unstable.collect_small(frame.lazy().group_by(self.keys).agg(count, *sums))
+
+    def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
+        if self.frequent is not None and not whole and len(table) > self.frequent:
+            cut: int = table["n"].sort(descending=True)[self.frequent]
+            table, error = table.with_columns(pl.col("n") - cut).filter(pl.col("n") > 0), error + cut
+        if self.enough is not None:
+            table = table.head(self.enough + 1)
+        if self.most is not None and len(table) > self.most:
+            raise LimitError(self.too_many)
+        if len(table) > limits.DISTINCT_VALUES and not (whole and self.frequent):
+            raise too_many_values()
+        return Tables([table], len(table), rows, error)
+
+
+def too_many_values() -> FeatureError:
+    return LimitError(
+        f"it needs the counts of more than {limits.DISTINCT_VALUES:,} distinct values, which is "
+        "the limit; if it is an identifier, drop it or pass it through, else use `group_rare` first"
+    )
+
+
+def count(statistic: Counts, *inputs: Value) -> Learning[pl.DataFrame]:
+    """The finished table, sorted by its keys, with missing last."""
+    tables = statistic.compacted((yield from ask(statistic, *inputs)))
+    return tables.parts[0].sort(statistic.keys, nulls_last=True)
+
+
+class Frequent(NamedTuple):
+    """Exact counts of some categories. No other category has more than `others` rows."""
+
+    table: pl.DataFrame
+    rows: int
+    others: int
+
+
+def count_frequent(x: Value, held: int) -> Learning[Frequent]:
+    """Count a column with any number of categories, holding no more than `held` of them."""
+    sketch = Counts(("category",), frequent=held)
+    tables = sketch.compacted((yield from ask(sketch, x)))
+    table = tables.parts[0]
+    if tables.error:
+        candidates = table["category"].drop_nulls()
+        is_candidate = exprs.position(x.ref, x.dtype, candidates).is_not_null()
+        candidate = x.derive(pl.when(is_candidate).then(x.ref), x.dtype)
+        missing = x.derive(x.ref.is_null(), pl.Boolean())
+        table = yield from count(Counts(("category", "missing")), candidate, missing)
+        table = table.filter(pl.col("category").is_not_null() | pl.col("missing")).drop("missing")
+    return Frequent(table.sort("category", nulls_last=True), tables.rows, tables.error)
+
+
+def as_category(x: Value) -> Value:
+    """The column with NaN as null, and with one zero."""
+    if x.dtype.is_nested() or isinstance(x.dtype, pl.Object):
+        raise FeatureError(f"it has type {x.dtype}, and categories must be of a plain type")
+    if isinstance(x.dtype, pl.Null):
+        return x.converted("category", lambda ref: ref.cast(pl.String), pl.String())
+    if not x.dtype.is_float():
+        return x
+    zero = pl.lit(0.0, x.dtype)
+    return x.converted(
+        "category", lambda ref: pl.when(ref == 0).then(zero).when(ref.is_not_nan()).then(ref), x.dtype
+    )

@@ -1,0 +1,168 @@
+"""The likelihood of a power transform, from one scan.
+
+The logarithms are binned on a grid that follows their range, and each cell keeps its count, mean
+and variance. Grids double in step as the range grows, so they nest and merge. The likelihood then
+runs on two weighted points per cell.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe.errors import FeatureError
+from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats
+from polars_fe.stats.moments import CACHED_ROWS, Extremes, Range, range_by_group
+
+_CELLS = 4096
+
+
+class Grid(NamedTuple):
+    """Cells of logarithms. A `part` is one sign of one group: `2 * group + is_negative`."""
+
+    part: Array
+    n: Array
+    mean: Array
+    squares: Array
+    ends: Range
+
+
+@dataclass(frozen=True)
+class LogGrid(Statistic[Grid]):
+    """Bins `log1p|x|` for each sign if `signed` (Yeo-Johnson), else `log x` (Box-Cox)."""
+
+    signed: bool
+    groups: int = 0
+    label = "power likelihood"
+
+    def summarize(self, batch: Batch) -> Grid:
+        if self.groups:
+            values, group = finite_by_group(*batch.columns)
+            return self._of(values, 2 * group + (values < 0))
+        values = finite(floats(batch.columns[0]))
+        step = 4 * CACHED_ROWS
+        blocks = [values[start : start + step] for start in range(0, len(values) or 1, step)]
+        grids = [self._of(block, (block < 0).astype(np.intp)) for block in blocks]
+        return grids[0] if len(grids) == 1 else _joined(grids)
+
+    def _of(self, values: Array, part: Array) -> Grid:
+        if not self.signed and (lowest := values.min(initial=1)) <= 0:
+            raise FeatureError(
+                f"Box-Cox needs values above zero; use `yeo_johnson` for this column, got {lowest}"
+            )
+        logs = np.log1p(np.abs(values)) if self.signed else np.log(values)
+        if self.groups or part.any() or not len(logs):
+            ends = range_by_group(logs, part, 2 * max(self.groups, 1))
+            return _binned(part, logs, None, None, ends)
+        ends = Range(np.array([logs.min(), np.inf]), np.array([logs.max(), -np.inf]))
+        return _binned(0, logs, None, None, ends)
+
+    def merge(self, left: Grid, right: Grid) -> Grid:
+        return _joined([left, right])
+
+
+def _joined(grids: list[Grid]) -> Grid:
+    ends = grids[0].ends
+    for grid in grids[1:]:
+        ends = Extremes().merge(ends, grid.ends)
+    part, n, mean, squares = (np.concatenate([grid[i] for grid in grids]) for i in range(4))
+    return _binned(part, mean, n, squares, ends)
+
+
+def _binned(
+    part: Array | int, logs: Array, n: Array | None, squares: Array | None, ends: Range
+) -> Grid:
+    width = np.maximum(ends.high - ends.low, np.maximum(np.abs(ends.low) * 1e-12, 1e-290))
+    step = np.ldexp(1.0, np.frexp(width / _CELLS)[1])
+    first = np.floor(ends.low / step)
+    places = logs * (1 / step)[part]
+    floors = np.floor(places)
+    places -= floors
+    floors -= (first - np.arange(len(first)) * (_CELLS + 2))[part]
+    keys = floors.astype(np.intp)
+    used = None
+    if len(first) * _CELLS > max(len(keys), 2 * _CELLS):
+        used, keys = np.unique(keys, return_inverse=True)
+    weighted = places if n is None else places * n
+    count, total = np.bincount(keys, n), np.bincount(keys, weighted)
+    filled = np.flatnonzero(count)
+    count, total = count[filled], total[filled]
+    spread = np.maximum(np.bincount(keys, weighted * places)[filled] - total * total / count, 0)
+    owner, cell = np.divmod(filled if used is None else used[filled], _CELLS + 2)
+    spread = spread * step[owner] ** 2
+    if squares is not None:
+        spread += np.bincount(keys, squares)[filled]
+    mean = (first[owner] + cell + total / count) * step[owner]
+    return Grid(owner, count, np.clip(mean, ends.low[owner], ends.high[owner]), spread, ends)
+
+
+def bent(logs: Array | float, power: float) -> Array:
+    """`(exp(power * logs) - 1) / power`, and its limit at a power of zero."""
+    return np.asarray(logs) if power == 0 else np.expm1(power * np.asarray(logs)) / power
+
+
+class Likelihood:
+    """The profile likelihood of one group, whose negative values take the power `2 - λ`."""
+
+    def __init__(self, grid: Grid, group: int) -> None:
+        start, stop = grid.part.searchsorted([2 * group, 2 * group + 2])
+        n, mean = grid.n[start:stop], grid.mean[start:stop]
+        reach = np.sqrt(grid.squares[start:stop] / n)
+        self.logs = np.concatenate([mean - reach, mean + reach])
+        self.weights = np.tile(n / (2 * n.sum()), 2)
+        self.negative = np.tile(grid.part[start:stop] % 2 == 1, 2)
+        low, high = (end[2 * group : 2 * group + 2] for end in grid.ends)
+        self.is_empty = not len(n)
+        self.mixed = bool((low <= high).all())
+        self.is_constant = not self.mixed and not (low < high).any()
+        self.sign = -1 if self.negative.all() and not self.is_empty else 1
+        # With one sign, working around the mean keeps the powers from overflowing.
+        self.centre = 0.0 if self.mixed else float(self.weights @ self.logs)
+        if self.is_constant:
+            self.centre = float(low.min())
+        self.width = float(np.ptp(self.logs) if not self.mixed and len(n) else high.max())
+
+    def curve(self, lmbda: float) -> tuple[Array, float]:
+        """The transformed points around the centre, as `values * exp(log_unit)`."""
+        gaps = self.logs - self.centre
+        signs = np.where(self.negative, -1.0, 1.0)
+        powers = np.where(self.negative, 2 - lmbda, lmbda)
+        powers[powers == 0] = 1e-30
+        exponents = powers * gaps
+        log_unit = float(exponents.max())
+        if log_unit < 200:
+            return signs * np.expm1(exponents) / powers, 0.0
+        return signs * (np.exp(exponents - log_unit) - math.exp(-log_unit)) / powers, log_unit
+
+    def moments(self, lmbda: float) -> tuple[float, float, float]:
+        """The mean and the standard deviation of the curve, and the log of their unit."""
+        values, log_unit = self.curve(lmbda)
+        mean = float(self.weights @ values)
+        size = float(np.abs(values - mean).max()) or 1.0
+        return mean, size * math.sqrt(self.weights @ ((values - mean) / size) ** 2), log_unit
+
+    def best_lambda(self) -> float:
+        from scipy.optimize import brentq
+
+        jacobian = float(self.weights @ np.where(self.negative, -self.logs, self.logs))
+        jacobian = jacobian if self.mixed else 0.0
+        unit = 1 / max(self.width, 1e-100)
+
+        def slope(lmbda: float) -> float:
+            step = 1e-4 * max(unit, abs(lmbda - 1) * 1e-3)
+            (_, under, under_unit), (_, over, over_unit) = map(
+                self.moments, (lmbda - step, lmbda + step)
+            )
+            return jacobian - (math.log(over / under) + over_unit - under_unit) / (2 * step)
+
+        # The likelihood is concave: walk uphill in growing steps until it falls.
+        near, direction = 1.0, math.copysign(unit, slope(1.0))
+        for doubling in range(60):
+            far = 1 + direction * 2**doubling
+            if slope(far) * direction <= 0:
+                return float(brentq(slope, near, far, xtol=1e-11 * unit, rtol=1e-11))
+            near = far
+        return near

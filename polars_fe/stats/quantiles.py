@@ -1,0 +1,258 @@
+"""Exact quantiles in bounded memory.
+
+A scan counts the values below and at some edges, and samples those in the watched cells between
+them. A rank is settled when it falls on an edge, or in a cell whose values were all kept. The
+first scan has one cell, so data that fits the budget needs no other. Otherwise the sample places
+the next edges around each open rank. Chance affects only the number of scans, never the result.
+
+With groups, a value is the complex number `group + value * i`. NumPy orders those by group and
+then by value, so all groups are searched at once, by rank in that order.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe.graph import Value
+from polars_fe.stats.base import (
+    Array,
+    Batch,
+    Learning,
+    Statistic,
+    ask,
+    finite,
+    finite_by_group,
+    floats,
+)
+
+# A bracket reaches this many standard errors to each side of a rank's place in the sample.
+BRACKET_ERRORS = 4.5
+# With more ranks or brackets than this, sorting beats a pass for each.
+_FEW = 6
+
+
+class Tally(NamedTuple):
+    """`kept` holds one in `stride` of the values in watched cells."""
+
+    sizes: Array
+    below: Array
+    up_to: Array
+    kept: list[Array]
+    held: int
+    stride: int
+    room: int
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Statistic[Tally]):
+    """Cell `i` lies strictly between edges `i - 1` and `i`."""
+
+    edges: Array
+    watched: Array
+    groups: int
+    ranks: int
+    label = "quantiles"
+    holds_values = True
+
+    def summarize(self, batch: Batch) -> Tally:
+        if self.groups:
+            values, group = finite_by_group(*batch.columns)
+            sizes = np.bincount(group, minlength=self.groups)
+            keys = np.empty(len(values), complex)
+            keys.real, keys.imag = group, values
+        else:
+            keys = finite(floats(batch.columns[0]))
+            sizes = np.array([len(keys)])
+        below, up_to, inside = self._count(keys)
+        # Progress needs a few sampled values per rank, however small the budget.
+        room = max(batch.room, 8 * self.ranks) if batch.room else len(inside)
+        return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room))
+
+    def _count(self, keys: Array) -> tuple[Array, Array, Array]:
+        edges = self.edges
+        if not len(edges):
+            return np.zeros(0, int), np.zeros(0, int), keys
+        skipped = np.zeros(len(edges), int)
+        starts = np.flatnonzero(np.append(True, ~self.watched[1:-1]))
+        if len(starts) <= _FEW and not (self.groups or self.watched[0] or self.watched[-1]):
+            # A few narrow brackets: compare with their ends, and sort only what lies inside.
+            parts: list[Array] = []
+            for start, stop in zip(starts, [*starts[1:], len(edges)], strict=True):
+                reached = keys >= edges[start]
+                skipped[start:] = len(keys) - np.count_nonzero(reached) - sum(map(len, parts))
+                reached &= keys <= edges[stop - 1]
+                parts.append(keys[reached])
+            keys = np.concatenate(parts)
+        keys = ordered(keys)
+        below, up_to = keys.searchsorted(edges, "left"), keys.searchsorted(edges, "right")
+        bounds = np.concatenate([[0], np.column_stack([below, up_to]).ravel(), [len(keys)]])
+        wanted = np.zeros(len(bounds) - 1, bool)
+        wanted[::2] = self.watched
+        return below + skipped, up_to + skipped, keys[np.repeat(wanted, np.diff(bounds))]
+
+    def merge(self, left: Tally, right: Tally) -> Tally:
+        stride = max(left.stride, right.stride)
+        left, right = _thinned(left, stride), _thinned(right, stride)
+        return _within_room(
+            Tally(
+                left.sizes + right.sizes,
+                left.below + right.below,
+                left.up_to + right.up_to,
+                left.kept + right.kept,
+                left.held + right.held,
+                stride,
+                max(left.room, right.room),
+            )
+        )
+
+
+def ordered(keys: Array) -> Array:
+    if keys.dtype != complex or not len(keys):
+        return np.sort(keys)
+    # Two sorts of plain numbers beat NumPy's comparison sort of complex ones.
+    keys = keys[np.argsort(keys.imag)]
+    packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
+    packed.sort()
+    return keys[packed & 0xFFFFFFFF]
+
+
+def _thinned(tally: Tally, stride: int) -> Tally:
+    if stride == tally.stride:
+        return tally
+    random = np.random.default_rng([tally.held, stride, int(tally.sizes.sum())])
+    step = stride // tally.stride
+    kept = []
+    for part in tally.kept:
+        # One at random from each run of `step`, so that periodic data can't fool the sample.
+        places = np.arange(0, len(part), step)
+        places += random.integers(step, size=len(places))
+        kept.append(part[places[places < len(part)]])
+    return tally._replace(kept=kept, held=sum(map(len, kept)), stride=stride)
+
+
+def _within_room(tally: Tally) -> Tally:
+    if tally.held <= tally.room:
+        return tally
+    return _thinned(tally, tally.stride << (-(-tally.held // tally.room) - 1).bit_length())
+
+
+class Quantiles(NamedTuple):
+    """One row per group and one column per level; NaN for a group with no values.
+
+    Each quantile lies from the data value `under` to the data value `over`.
+    """
+
+    n: Array
+    values: Array
+    under: Array
+    over: Array
+
+
+def quantiles(
+    x: Value, levels: Array, group: Value | None = None, groups: int = 0, *, shrink: bool = False
+) -> Learning[Quantiles]:
+    """Interpolate as `np.quantile` does.
+
+    With `shrink`, a group with fewer values than levels gets one evenly spaced level per value,
+    and repeats its largest.
+    """
+    inputs = (x,) if group is None else (x, group)
+    cells = Cells(np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0)
+    tally = yield from ask(cells, *inputs)
+    n = tally.sizes
+    present = n > 0
+    last = n[present, None] - 1
+    places = last * levels
+    if shrink:
+        places = np.where(last < len(levels), np.minimum(np.arange(len(levels)), last), places)
+    # A level such as 0.07 * 100 means a whole rank, not a hair beyond it.
+    places = np.where(np.abs(places - np.rint(places)) <= 4e-16 * places, np.rint(places), places)
+    first = (np.cumsum(n) - n)[present, None]
+    lower, upper = first + np.floor(places).astype(int), first + np.ceil(places).astype(int)
+    ranks = np.union1d(lower, upper)
+    found = np.empty(len(ranks), cells.edges.dtype)
+    unsettled = np.arange(len(ranks))
+    while len(unsettled):
+        search = _Search(cells, tally, ranks[unsettled])
+        found[unsettled[search.settled]] = search.values[search.settled]
+        unsettled = unsettled[~search.settled]
+        if len(unsettled):
+            cells = search.next_cells()
+            tally = yield from ask(cells, *inputs)
+    numbers = found.imag if groups else found
+    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
+    share, gap = places % 1, over - under
+    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
+    table = np.full((3, len(n), len(levels)), np.nan)
+    table[:, present] = between, under, over
+    return Quantiles(n, *(table + 0.0))
+
+
+class _Search:
+    """What one scan tells about some ranks."""
+
+    def __init__(self, cells: Cells, tally: Tally, ranks: Array) -> None:
+        self.cells, self.tally = cells, tally
+        self.sample = np.concatenate(tally.kept)
+        self.cell = tally.up_to.searchsorted(ranks, "right")
+        starts, stops = np.append(0, tally.up_to), np.append(tally.below, tally.sizes.sum())
+        self.sizes = stops - starts
+        self.within = ranks - starts[self.cell]
+        on_edge = ranks >= stops[self.cell]
+        kept = ~on_edge & cells.watched[self.cell] & (tally.stride == 1)
+        self.settled = on_edge | kept
+        self.values = np.empty(len(ranks), self.sample.dtype)
+        self.values[on_edge] = cells.edges[self.cell[on_edge]]
+        held = self.sizes * cells.watched
+        places = ((np.cumsum(held) - held)[self.cell] + self.within)[kept]
+        self.values[kept] = _select(self.sample, places)
+
+    def next_cells(self) -> Cells:
+        cell, within = self.cell[~self.settled], self.within[~self.settled]
+        sample, room = ordered(self.sample), max(self.tally.room, 8 * len(cell))
+        bounds = np.concatenate([[-np.inf], self.cells.edges, [np.inf]])
+        low, high = bounds[cell], bounds[cell + 1]
+        extra = sample[:0]
+        if self.sizes[np.unique(cell)].sum() > room and len(sample):
+            start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high, "left")
+            share = (within + 0.5) / self.sizes[cell]
+            centre = start + share * (stop - start)
+            reach = BRACKET_ERRORS * np.sqrt((stop - start) * share * (1 - share)) + 2
+            first = np.maximum(np.floor(centre - reach).astype(int), start - 1)
+            last = np.minimum(np.ceil(centre + reach).astype(int), stop)
+            low = np.where(first >= start, sample[first], low)
+            high = np.where(last < stop, sample[np.minimum(last, len(sample) - 1)], high)
+            covered = _covered(first + 1, last, len(sample))
+            if covered.sum() * self.tally.stride > room // 2 or (stop - start).min() < 64:
+                # The brackets won't fit either: count finer cells inside them.
+                extra = sample[covered]
+        edges = np.unique(np.concatenate([low, high, extra]))
+        watched = _covered(edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1)
+        return Cells(edges, watched, self.cells.groups, len(cell))
+
+
+def _covered(starts: Array, stops: Array, length: int) -> Array:
+    """A mask of the places that lie in any of the ranges."""
+    changes = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
+    return np.cumsum(changes[:length]) > 0
+
+
+def _select(values: Array, ranks: Array) -> Array:
+    """The values at rising ranks. It reorders `values`."""
+    if not len(ranks):
+        return values[:0]
+    if len(ranks) > 2 * _FEW or values.dtype == complex:
+        return ordered(values)[ranks]
+    # NumPy vectorizes a partition at one rank only, so split at one and recurse.
+    middle = len(ranks) // 2
+    rank = ranks[middle]
+    if len(ranks) == 1 and rank in (0, len(values) - 1):
+        return np.array([values.max() if rank else values.min()])
+    values.partition(rank)
+    before, after = values[:rank], values[rank + 1 :]
+    return np.concatenate(
+        [_select(before, ranks[:middle]), [values[rank]], _select(after, ranks[middle + 1 :] - rank - 1)]
+    )

@@ -1,0 +1,275 @@
+"""Sources of data, which answer many requests with one scan."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe import limits, unstable
+from polars_fe.errors import FeatureError
+from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, with_row_numbers
+from polars_fe.stats.base import Aggregation, Batch, Learning, Request, Statistic
+from polars_fe.stats.checksum import Checksum, SourceWatch
+
+T = TypeVar("T")
+OnRows = Callable[[int], object]
+
+# Below this, handing work to threads or to the streaming engine costs more than it gains.
+SMALL_ROWS = 30_000
+_MOST_BATCH_ROWS = 1 << 18
+# Reading each level of a deeper plan into memory beats planning it whole.
+_DEEPEST_PLAN = 200
+
+
+@dataclass(frozen=True)
+class Job:
+    """The statistics of one scan. It holds no graph, so it can be sent to another process."""
+
+    statistics: list[tuple[Statistic[Any], list[str]]]
+    room: int | None
+
+    def absorb(
+        self, summaries: list[Any], columns: Mapping[str, pl.Series], first_row: int, run: Any
+    ) -> list[Any]:
+        """Merge one batch into the summaries. A statistic that fails keeps its error."""
+
+        def absorb_one(task: tuple[tuple[Statistic[Any], list[str]], Any]) -> Any:
+            (statistic, keys), summary = task
+            if isinstance(summary, FeatureError):
+                return summary
+            batch = Batch([columns[key] for key in keys], first_row, self.room)
+            return merged(statistic, summary, _attempt(statistic.summarize, batch))
+
+        return list(run(absorb_one, zip(self.statistics, summaries, strict=True)))
+
+    def stream(self, query: pl.LazyFrame, first_row: int = 0, on_rows: OnRows = id) -> list[Any]:
+        schema = query.collect_schema()
+        rows = max(min(limits.BATCH_CELLS // len(schema), _MOST_BATCH_ROWS), 1)
+        summaries: list[Any] = [None] * len(self.statistics)
+        with _threads() as threaded, closing(unstable.batches(query, rows)) as batches:
+            for batch in batches:
+                run = threaded if batch.height >= SMALL_ROWS else map
+                summaries = self.absorb(summaries, batch.to_dict(), first_row, run)
+                first_row += batch.height
+                on_rows(batch.height)
+                if any(isinstance(summary, FeatureError) for summary in summaries):
+                    # The others are unfinished. They are asked again if the error is moot.
+                    return [s if isinstance(s, FeatureError) else UNANSWERED for s in summaries]
+        if summaries[0] is None:
+            return self.absorb(summaries, pl.DataFrame(schema=schema).to_dict(), first_row, map)
+        return summaries
+
+
+class _Unanswered(FeatureError):
+    """Stands for a summary whose scan was cut short by another statistic's error."""
+
+    def __reduce__(self) -> str:
+        return "UNANSWERED"
+
+
+UNANSWERED = _Unanswered("the scan was cut short")
+
+
+def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+    except FeatureError as error:
+        return error
+
+
+def merged(statistic: Statistic[Any], left: Any, right: Any) -> Any:
+    errors = [side for side in (left, right) if isinstance(side, FeatureError)]
+    if errors:
+        return min(errors, key=lambda error: error is UNANSWERED)
+    return right if left is None else _attempt(statistic.merge, left, right)
+
+
+@contextmanager
+def _threads() -> Iterator[Any]:
+    pool = ThreadPoolExecutor(pl.thread_pool_size())
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Source(ABC):
+    schema: Mapping[str, pl.DataType]
+    rows: int | None = None
+
+    def answer(self, requests: Sequence[Request], on_rows: OnRows = id) -> list[Any]:
+        """The summary for each request, or the error that it met."""
+        mergeable = list(dict.fromkeys(r for r in requests if isinstance(r.statistic, Statistic)))
+        summaries = self._summarize(mergeable, on_rows) if mergeable else []
+        by_request = dict(zip(mergeable, summaries, strict=True))
+        others = {id(r): self._query(r) for r in requests if not isinstance(r.statistic, Statistic)}
+        aggregates = [id(r) for r in requests if isinstance(r.statistic, Aggregation)]
+        tables = self._collect([others[key] for key in aggregates]) if aggregates else []
+        answers: dict[int, Any] = {**others, **dict(zip(aggregates, tables, strict=True))}
+        return [answers[id(r)] if id(r) in answers else by_request[r] for r in requests]
+
+    def learn(self, learner: Learning[T]) -> T:
+        """Serve one learner until it is done."""
+        answers: Any = None
+        while True:
+            try:
+                with np.errstate(all="ignore"):
+                    requests = learner.send(answers)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            answers = self.answer(requests)
+
+    def _query(self, request: Request) -> pl.LazyFrame:
+        statistic, inputs = request
+        query = self.lazy(inputs)
+        if not isinstance(statistic, Aggregation):
+            return query.select(value.ref.alias(value.name) for value in inputs)
+        split = len(inputs) - statistic.keys
+        keys = [value.ref.alias(f"#key{i}") for i, value in enumerate(inputs[split:])]
+        query = query.select(*(value.ref.alias(value.name) for value in inputs[:split]), *keys)
+        aggregate = statistic.expr.alias("#value")
+        if not keys:
+            return query.select(aggregate)
+        return query.group_by(f"#key{i}" for i in range(len(keys))).agg(aggregate)
+
+    def _collect(self, queries: list[pl.LazyFrame]) -> list[pl.DataFrame]:
+        return pl.collect_all(queries)
+
+    @abstractmethod
+    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+        """A query that holds the values under their keys."""
+
+    @abstractmethod
+    def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]: ...
+
+    def release(self, still_needed: Callable[[], Collection[Value]]) -> None:  # noqa: B027
+        """Forget computed columns that nothing upstream of these values needs."""
+
+
+def _listed(requests: Sequence[Request]) -> tuple[list[Any], list[Value]]:
+    statistics = [(statistic, [value.key for value in inputs]) for statistic, inputs in requests]
+    return statistics, list(dict.fromkeys(value for r in requests for value in r.inputs))
+
+
+class InMemory(Source):
+    """A frame in memory. Each value is computed once, and kept while later steps need it.
+
+    Inside a Polars callback, other threads and the streaming engine could wait for the very
+    thread that runs the callback, so `nested` turns both off.
+    """
+
+    def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
+        self.schema = frame.schema
+        self.rows: int = frame.height
+        self._columns = frame.to_dict()
+        self._computed: set[Value] = set()
+        self._serial = nested or frame.height < SMALL_ROWS
+
+    def compute(self, values: Sequence[Value]) -> list[pl.Series]:
+        if missing := [value for value in values if value.key not in self._columns]:
+            plan = Plan(missing, training=True, given=self._computed)
+            if plan.numbers_rows and ROW_NUMBER.key not in self._columns:
+                numbers = pl.int_range(self.rows, dtype=pl.UInt64, eager=True)
+                self._columns[ROW_NUMBER.key] = numbers.alias(ROW_NUMBER.key)
+            inputs = [self._columns[value.key] for value in plan.inputs]
+            frame = pl.DataFrame(inputs) if inputs else pl.DataFrame(height=self.rows)
+            wanted = [value.ref for value in dict.fromkeys(missing)]
+            self._columns.update(run_plan(frame, plan.layers, wanted, self._serial).to_dict())
+            self._computed.update(value for value in missing if not value.is_source)
+        return [self._columns[value.key] for value in values]
+
+    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+        columns = self.compute(list(dict.fromkeys(values)))
+        return pl.DataFrame(columns, height=self.rows).lazy()
+
+    def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
+        statistics, values = _listed(requests)
+        self.compute(values)
+        job, empty = Job(statistics, None), [None] * len(statistics)
+        if self._serial or len(statistics) == 1:
+            summaries = job.absorb(empty, self._columns, 0, map)
+        else:
+            with _threads() as run:
+                summaries = job.absorb(empty, self._columns, 0, run)
+        on_rows(self.rows)
+        return summaries
+
+    def _collect(self, queries: list[pl.LazyFrame]) -> list[pl.DataFrame]:
+        return pl.collect_all(queries, engine="in-memory")
+
+    def release(self, still_needed: Callable[[], Collection[Value]]) -> None:
+        if self._computed and not self._serial:
+            needed = set(Plan(still_needed(), training=True, given=self._computed).inputs)
+            for value in self._computed - needed:
+                del self._columns[value.key]
+            self._computed &= needed
+
+
+def run_plan(
+    frame: pl.DataFrame, layers: Sequence[list[pl.Expr]], outputs: list[pl.Expr], small: bool
+) -> pl.DataFrame:
+    while len(layers) > _DEEPEST_PLAN:
+        frame = unstable.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
+        layers = layers[_DEEPEST_PLAN:]
+    query = layered(frame.lazy(), layers).select(outputs)
+    return unstable.collect_small(query) if small else query.collect()
+
+
+class Streamed(Source):
+    """Queries of any size, read in batches. Subclasses may read them elsewhere."""
+
+    def __init__(self, partitions: Sequence[pl.LazyFrame]) -> None:
+        self.partitions = partitions
+        self.schema = partitions[0].collect_schema()
+        self._watch = SourceWatch()
+
+    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+        plan = Plan(values, training=True)
+        query = pl.concat(self.partitions)
+        return layered(with_row_numbers(query) if plan.numbers_rows else query, plan.layers)
+
+    def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
+        plan = Plan([value for request in requests for value in request.inputs], training=True)
+        read = [value for value in plan.inputs if value is not ROW_NUMBER]
+        checks = [Request(Checksum(), (value,)) for value in read or [ROW_NUMBER]]
+        statistics, values = _listed([*checks, *requests])
+        holders = sum(statistic.holds_values for statistic, _ in statistics)
+        room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
+        numbered = ROW_NUMBER in values or plan.numbers_rows
+        counted = numbered or any(statistic.needs_row_numbers for statistic, _ in statistics)
+        scans = []
+        for partition, first_row in zip(self.partitions, self.first_rows(counted), strict=True):
+            query = with_row_numbers(partition, first_row) if numbered else partition
+            query = layered(query, plan.layers).select(value.ref for value in values)
+            scans.append((query, first_row))
+        summaries = self._run(Job(statistics, room), scans, on_rows)
+        if summaries[0] is not UNANSWERED:
+            names = [request.inputs[0].name for request in checks]
+            self.rows = self._watch.compare(dict(zip(names, summaries, strict=False)))
+        return summaries[len(checks) :]
+
+    def first_rows(self, needed: bool) -> Sequence[int]:
+        """The number of each partition's first row."""
+        return [0]
+
+    def _run(self, job: Job, scans: list[tuple[pl.LazyFrame, int]], on_rows: OnRows) -> list[Any]:
+        ((query, first_row),) = scans
+        return job.stream(query, first_row, on_rows)
+
+
+def source_of(frame: pl.DataFrame | pl.LazyFrame) -> Source:
+    if isinstance(frame, pl.DataFrame):
+        return InMemory(frame)
+    # `df.lazy()` and nothing more: the data is in memory already.
+    if frame.explain(optimized=False).startswith("DF ["):
+        return InMemory(unstable.collect_small(frame))
+    return Streamed([frame])

@@ -1,0 +1,1 @@
+"""The transforms, one family to a file."""

@@ -1,0 +1,50 @@
+"""Every call that Polars marks unstable or keeps private."""
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+
+
+def at_plan_time(
+    exprs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]
+) -> pl.Expr:
+    """Let `build` replace the expressions once their types are known."""
+    return pl.pipe_with_dtype(exprs, build)
+
+
+def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+    if not expr.meta.is_row_separable(schema=schema):
+        return False
+    return expr.meta.is_length_preserving(schema=schema) or (
+        is_scalar(expr, schema) and not expr.meta.root_names()
+    )
+
+
+def is_scalar(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+    return expr.meta.is_scalar(schema=schema)
+
+
+def bin_index(x: pl.Expr, edges: pl.Series, *, right_closed: bool = False) -> pl.Expr:
+    return x.bin_intervals(edges, labels=False, right_closed=right_closed)
+
+
+def batches(query: pl.LazyFrame, rows: int | None) -> Generator[pl.DataFrame, None, None]:
+    stream: Any = query.collect_batches(chunk_size=rows)
+    yield from stream
+
+
+def scalar_literal(one: pl.Series) -> pl.Expr:
+    """The only value of a series; `pl.lit` would go through a Python object, and lose its type."""
+    return pl.Expr._from_pyexpr(pl._plr.lit(one._s, False, True))
+
+
+def adopt(instance: pl.Expr, expr: pl.Expr) -> None:
+    """Make an instance of a subclass be this expression."""
+    instance._pyexpr = expr._pyexpr
+
+
+def collect_small(query: pl.LazyFrame) -> pl.DataFrame:
+    """Run a query as written, in the calling thread's engine: planning would cost more."""
+    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
