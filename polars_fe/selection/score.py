@@ -1,0 +1,197 @@
+"""Scores: one definition serves as a function of a frame, and inside a selection step."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks, exprs
+from polars_fe.core.call import Call
+from polars_fe.core.resolve import Columns, Schema, no_such_column, select_names
+from polars_fe.core.step import Candidates
+from polars_fe.errors import FeatureError, blaming
+from polars_fe.frames import Frame, as_polars
+from polars_fe.graph import Value
+from polars_fe.stats.base import Array, Learning, together
+from polars_fe.stats.scan import source_of
+from polars_fe.stats.target import TASKS
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Suits: TypeAlias = Callable[[pl.DataType], bool]
+Better: TypeAlias = Literal["higher", "lower", "larger"]
+
+# Scores that agree in this many bits are tied, so that rounding doesn't decide a rank.
+_TIED_BITS = 36
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The definition of a score.
+
+    learn
+        A generator from the candidates to a table of `feature`, `score` and any other columns;
+        see `score_table`. A `_merit` column, higher first, ranks in place of `score`.
+    suits
+        Which types it can score.
+    better
+        Which scores come first; "larger" ignores the sign.
+    supervised
+        Whether it reads the target. `score` sets it, from the signature.
+    """
+
+    learn: Callable[[Candidates], Learning[pl.DataFrame]]
+    suits: Suits = exprs.is_number
+    better: Better = "higher"
+    supervised: bool = False
+
+    def table(self, candidates: Candidates) -> Learning[pl.DataFrame]:
+        """The ranked scores."""
+        check_types(candidates.columns, self.suits)
+        if not candidates.columns:
+            return ranked(score_table([], []))
+        return ranked((yield from self.learn(candidates)), self.better)
+
+
+class Score(Protocol[P]):
+    __name__: str
+
+    def __call__(self, frame: Frame, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
+
+
+_DEFINITIONS: dict[object, Callable[..., Measure]] = {}
+
+
+def score(define: Callable[P, Measure]) -> Score[P]:
+    """Turn a definition into the public function of a score, which takes a frame first.
+
+    The definition takes `columns`, then `target` and `task` if it is supervised, then its options.
+    """
+    signature = inspect.signature(define)
+
+    def measure(**options: Any) -> Measure:
+        checks.one_of("task", options.get("task"), TASKS)
+        definition: Callable[..., Measure] = define
+        return replace(definition(**options), supervised="target" in options)
+
+    @functools.wraps(define)
+    def public(frame: Frame, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame:
+        options = Call.bound(public, signature, args, kwargs).options
+        with blaming(define.__name__):
+            defined = measure(**options)
+            source = source_of(as_polars(frame))
+            target, task = options.get("target"), options.get("task")
+            columns = columns_of(source.schema, options["columns"], defined.suits, target)
+            y = None if target is None else Value(target, source.schema[target], source=True)
+            return source.learn(defined.table(Candidates(columns, y, task)))
+
+    first = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation="Frame")
+    public.__signature__ = signature.replace(  # type: ignore[attr-defined]
+        parameters=[first, *signature.parameters.values()], return_annotation="pl.DataFrame"
+    )
+    _DEFINITIONS[public] = measure
+    return public
+
+
+def measure_of(function: Callable[..., Any]) -> Measure | None:
+    """The definition behind one of our scores, or a `functools.partial` of one."""
+    options: dict[str, Any] = {}
+    if isinstance(function, functools.partial) and not function.args:
+        function, options = function.func, function.keywords
+    if not inspect.isfunction(function) or function not in _DEFINITIONS:
+        return None
+    if fixed := sorted(options.keys() & {"frame", "columns", "target", "task"}):
+        raise FeatureError(
+            f"pass `columns` to the step, and `target` and `task` to `fit`; the score got {fixed}"
+        )
+    signature = inspect.signature(inspect.unwrap(function))
+    if "target" in signature.parameters:
+        options = {**options, "target": None}
+    try:
+        call = Call.bound(function, signature, (), options)
+    except TypeError as error:
+        raise FeatureError(
+            f"give the options of {function.__name__} with `functools.partial`: {error}"
+        ) from None
+    return _DEFINITIONS[function](**call.options)
+
+
+def columns_of(
+    schema: Schema, columns: Columns | None, suits: Suits, target: str | None = None
+) -> list[Value]:
+    """The columns of a frame that were asked for, or else all that suit, but the target."""
+    checks.require(isinstance(target, str | None), "target", "be the name of a column", target)
+    if target is not None and target not in schema:
+        raise no_such_column(target, schema)
+    if columns is None:
+        names = [name for name, dtype in schema.items() if name != target and suits(dtype)]
+    else:
+        names = select_names(columns, schema, () if target is None else (target,))
+    return [Value(name, schema[name], source=True) for name in names]
+
+
+def is_plain(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or isinstance(dtype, pl.Object))
+
+
+def any_type(dtype: pl.DataType) -> bool:
+    return not isinstance(dtype, pl.Object)
+
+
+def check_types(columns: Iterable[Value], suits: Suits) -> None:
+    for x in columns:
+        if not suits(x.dtype):
+            raise FeatureError(
+                f"column {x.name!r}: it has a type that can't be scored this way; "
+                f"convert or encode it, or leave it out of `columns`, got {x.dtype}"
+            )
+
+
+def each_column(
+    columns: Iterable[Value], learner: Callable[[Value], Learning[T]]
+) -> Learning[list[T]]:
+    """Run a learner on every column, in shared scans. An error names its column."""
+
+    def named(x: Value) -> Learning[T]:
+        with blaming(f"column {x.name!r}"):
+            return (yield from learner(x))
+
+    return together(map(named, columns))
+
+
+def score_table(
+    columns: Sequence[Value], scores: Sequence[float] | Array, **others: Any
+) -> pl.DataFrame:
+    """One row per column. Each of `others` has a value per column, or one for all."""
+    names = pl.Series("feature", [x.name for x in columns], pl.String)
+    return pl.DataFrame({"feature": names, "score": np.asarray(scores, float), **others})
+
+
+def rounded(values: Array) -> Array:
+    """The values without their last bits, so that those equal up to rounding compare equal."""
+    fractions, exponents = np.frexp(values)
+    result: Array = np.ldexp(np.rint(np.ldexp(fractions, _TIED_BITS)), exponents - _TIED_BITS)
+    return result
+
+
+def merit(scores: Array, better: Better) -> Array:
+    """The scores on a scale where higher is better."""
+    return {"higher": scores, "lower": -scores, "larger": np.abs(scores)}[better]
+
+
+def ranked(table: pl.DataFrame, better: Better = "higher") -> pl.DataFrame:
+    """Best first, with a `rank` from 1. Ties go by name, and NaN becomes null and goes last."""
+    if "_merit" in table.columns:
+        merits = table["_merit"].to_numpy()
+    else:
+        merits = merit(table["score"].to_numpy(), better)
+    table = table.with_columns(pl.Series("_merit", rounded(merits))).fill_nan(None)
+    table = table.sort("_merit", "feature", descending=[True, False], nulls_last=True)
+    table = table.drop("_merit").with_row_index("rank", offset=1)
+    return table.select("feature", "score", "rank", pl.exclude("feature", "score", "rank"))
