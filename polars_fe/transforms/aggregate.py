@@ -1,0 +1,55 @@
+"""Any Polars aggregate, frozen at its value on the training data."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_fe import checks
+from polars_fe.core.data import Data
+from polars_fe.core.learned import Learned
+from polars_fe.core.rule import Rule, as_is
+from polars_fe.core.transform import transform
+from polars_fe.errors import FeatureError
+from polars_fe.stats.base import Aggregation, Learning, Request
+
+
+@transform
+def aggregate(expr: pl.Expr, *, default: Any = None) -> Rule:
+    """Freeze a Polars aggregate at its value on the training data, by group with `.over`.
+
+    An unseen group gets `default`, and so does an aggregate that is null. Polars computes the
+    aggregate, by its own rules for NaN and with the memory that it needs.
+
+    >>> train = pl.DataFrame({"shop": ["a", "a", "b"], "price": [1.0, 3.0, 8.0]})
+    >>> usual = fe.aggregate(pl.col("price").mean(), default=0).over("shop").alias("usual")
+    >>> new = pl.DataFrame({"shop": ["a", "c"], "price": [5.0, 5.0]})
+    >>> usual.fit(train).transform(new)["usual"].to_list()
+    [2.0, 0.0]
+    """
+    checks.require(not isinstance(default, pl.Expr), "default", "be a plain value", default)
+
+    def learn(data: Data) -> Learning[Learned]:
+        groups = yield from data.learn_groups()
+        keys = [groups.number] if groups else []
+        (table,) = yield [Request(Aggregation(expr, len(keys)), (*data.columns, *keys))]
+        if isinstance(table, FeatureError):
+            raise table
+        values = (table.sort("#key0") if groups else table)["#value"]
+        fallback = _as_type(default, values.dtype)
+        values = values.zip_with(values.is_not_null(), fallback)
+        return Learned(value=pl.concat([values, fallback]) if groups else values)
+
+    return Rule(lambda _, p: p["value"], learn, takes=as_is, joint=True, aggregate=True)
+
+
+def _as_type(default: Any, dtype: pl.DataType) -> pl.Series:
+    given = pl.Series("#value", [default])
+    try:
+        cast = given.cast(dtype)
+        fits = default is None or cast.item() == default
+    except pl.exceptions.PolarsError:
+        fits = False
+    else:
+        fits = fits or (dtype.is_float() and given.dtype.is_numeric())
+    checks.require(fits, "default", f"suit the aggregate's type, {dtype}", default)
+    return cast

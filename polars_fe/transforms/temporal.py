@@ -1,0 +1,113 @@
+"""Calendar parts of dates and times, and quantities that come round again."""
+
+import math
+from collections.abc import Sequence
+
+import polars as pl
+
+from polars_fe import checks
+from polars_fe.core.learned import Params
+from polars_fe.core.resolve import Columns
+from polars_fe.core.rule import Outputs, Rule, always, from_data
+from polars_fe.core.transform import transform
+from polars_fe.errors import FeatureError
+from polars_fe.graph import Value
+
+_CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "ordinal_day", "is_weekend")
+_CLOCK = ("hour", "minute", "second")
+_PARTS = {pl.Date: _CALENDAR, pl.Time: _CLOCK, pl.Datetime: _CALENDAR + _CLOCK}
+_USUAL = ("year", "month", "day", "weekday", "hour", "minute")
+
+
+def _is_time_zone(name: str) -> bool:
+    try:
+        pl.Series([0], dtype=pl.Datetime).dt.convert_time_zone(name)
+    except (pl.exceptions.PolarsError, TypeError):
+        return False
+    return bool(name)
+
+
+def _part(x: pl.Expr, part: str) -> pl.Expr:
+    value: pl.Expr = x.dt.weekday() > 5 if part == "is_weekend" else getattr(x.dt, part)()
+    return value.cast(pl.Int32)
+
+
+@transform
+def date_parts(
+    columns: Columns,
+    parts: Sequence[str] | None = None,
+    *,
+    time_zone: str | None = None,
+    keep: bool = False,
+) -> Rule:
+    """Split dates, times and datetimes into integer columns named `{column}_{part}`.
+
+    The parts are `year`, `quarter`, `month`, `week` (ISO), `day`, `weekday` (Monday is 1),
+    `ordinal_day`, `is_weekend`, `hour`, `minute` and `second`. The default is those of year, month,
+    day, weekday, hour and minute that the type has. With `time_zone`, datetimes are read on that
+    zone's clock; as in Polars, one without a zone counts as UTC. In a pipeline, `keep=True` keeps
+    the input.
+
+    >>> df = pl.select(t=pl.datetime(2024, 3, 1, 2, time_zone="UTC"))
+    >>> df.select(fe.date_parts("t", ["day", "hour"], time_zone="America/Lima")).row(0, named=True)
+    {'t_day': 29, 't_hour': 21}
+    """
+    if parts is not None:
+        checks.distinct("parts", parts, str)
+        for part in parts:
+            checks.one_of("parts", part, _PARTS[pl.Datetime])
+    if time_zone is not None:
+        must = "name a time zone, like 'Europe/Paris'"
+        checks.require(_is_time_zone(time_zone), "time_zone", must, time_zone)
+
+    def takes(x: Value) -> Value:
+        if isinstance(x.dtype, pl.Null):
+            return x.converted("datetime", lambda ref: ref.cast(pl.Datetime), pl.Datetime())
+        if type(x.dtype) not in _PARTS:
+            raise FeatureError(
+                f"it needs dates or times, but has type {x.dtype}; "
+                "convert it with `.str.to_datetime()` or a cast"
+            )
+        if absent := [part for part in parts or () if part not in _PARTS[type(x.dtype)]]:
+            raise FeatureError(f"its type {x.dtype} lacks some `parts`; leave out {absent}")
+        return x
+
+    def apply(x: pl.Expr, p: Params) -> Outputs:
+        if time_zone and isinstance(p.dtype, pl.Datetime):
+            # Dropping the zone looks up each row's offset once, instead of once per part.
+            x = p.bind(x.dt.convert_time_zone(time_zone).dt.replace_time_zone(None))
+        offered = _PARTS[type(p.dtype)]  # type: ignore[index]
+        chosen = parts or [part for part in _USUAL if part in offered]
+        return {f"{p.name}_{part}": _part(x, part) for part in chosen}
+
+    return Rule(
+        apply,
+        takes=takes,
+        gives=always(pl.Int32),
+        names=(lambda names: [f"{names[0]}_{part}" for part in parts]) if parts else from_data,
+        replaces=not keep,
+    )
+
+
+@transform
+def cyclic(columns: Columns, period: float, *, keep: bool = False) -> Rule:
+    """Put a repeating number on a circle, as `{column}_sin` and `{column}_cos`.
+
+    With a period of 24, hour 23 lies as near to hour 0 as hour 1 does. In a pipeline, `keep=True`
+    keeps the input.
+
+    >>> df = pl.DataFrame({"hour": [0, 6, 23]})
+    >>> df.select(fe.cyclic("hour", 24).round(2)).to_dict(as_series=False)
+    {'hour_sin': [0.0, 1.0, -0.26], 'hour_cos': [1.0, 0.0, 0.97]}
+    """
+    checks.positive("period", period)
+
+    def names(inputs: Sequence[str]) -> list[str]:
+        return [f"{inputs[0]}_sin", f"{inputs[0]}_cos"]
+
+    def apply(x: pl.Expr, p: Params) -> Outputs:
+        # Whole periods go first, so that a large value such as a timestamp keeps its digits.
+        angle = p.bind((x % float(period)) * (math.tau / period))
+        return list(zip(names(p.names), (angle.sin(), angle.cos()), strict=True))
+
+    return Rule(apply, names=names, replaces=not keep)
