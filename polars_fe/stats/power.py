@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats
+from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats, no_values
 from polars_fe.stats.moments import CACHED_ROWS, Extremes, Range, range_by_group
 
 _CELLS = 4096
@@ -99,9 +99,9 @@ def _binned(
     return Grid(owner, count, np.clip(mean, ends.low[owner], ends.high[owner]), spread, ends)
 
 
-def bent(logs: Array | float, power: float) -> Array:
-    """`(exp(power * logs) - 1) / power`, and its limit at a power of zero."""
-    return np.asarray(logs) if power == 0 else np.expm1(power * np.asarray(logs)) / power
+def nonzero(powers: Array) -> Array:
+    """Powers to divide by: at one this small, the curve is the logarithm to the last digit."""
+    return np.where(powers == 0, 2.0**-70, powers)
 
 
 class Likelihood:
@@ -129,8 +129,7 @@ class Likelihood:
         """The transformed points around the centre, as `values * exp(log_unit)`."""
         gaps = self.logs - self.centre
         signs = np.where(self.negative, -1.0, 1.0)
-        powers = np.where(self.negative, 2 - lmbda, lmbda)
-        powers[powers == 0] = 1e-30
+        powers = nonzero(np.where(self.negative, 2 - lmbda, lmbda))
         exponents = powers * gaps
         log_unit = float(exponents.max())
         if log_unit < 200:
@@ -143,6 +142,18 @@ class Likelihood:
         mean = float(self.weights @ values)
         size = float(np.abs(values - mean).max()) or 1.0
         return mean, size * math.sqrt(self.weights @ ((values - mean) / size) ** 2), log_unit
+
+    def finite_moments(self, lmbda: float) -> tuple[float, float]:
+        """The mean and the standard deviation. It moves the centre if they would overflow."""
+        mean, std, log_unit = self.moments(lmbda)
+        if log_unit and not self.mixed:
+            self.centre += log_unit / (lmbda if self.sign > 0 else 2 - lmbda)
+            mean, std, log_unit = self.moments(lmbda)
+        if log_unit > 709:
+            raise FeatureError(
+                f"its powers overflow; scale it down or use a λ nearer 1, got {lmbda}"
+            )
+        return mean * math.exp(log_unit), std * math.exp(log_unit) or 1.0
 
     def best_lambda(self) -> float:
         from scipy.optimize import brentq
@@ -166,3 +177,41 @@ class Likelihood:
                 return float(brentq(slope, near, far, xtol=1e-11 * unit, rtol=1e-11))
             near = far
         return near
+
+
+class Curves(NamedTuple):
+    """One entry per group: λ, and the mean and spread of the curve around `centre`.
+
+    `sign` is -1 where all values are negative. Logarithms within `snap` of the centre are the
+    centre: NumPy's and Polars' may differ in the last digit, and a constant must give zero.
+    """
+
+    lmbda: Array
+    sign: Array
+    centre: Array
+    snap: Array
+    mean: Array
+    std: Array
+
+
+def fit_curves(groups: list[Likelihood], lmbda: float | None, *, scaled: bool) -> Curves:
+    """The last group is all rows. One with no spread takes their λ and their spread."""
+    if groups[-1].is_empty:
+        raise no_values()
+    rows: list[tuple[float, ...]] = []
+    overall_lambda, overall_log_std = 1.0 if lmbda is None else lmbda, 0.0
+    for group in reversed(groups):
+        if group.is_empty:
+            rows.append(rows[0])
+            continue
+        own = overall_lambda if group.is_constant or lmbda is not None else group.best_lambda()
+        power = own if group.sign > 0 else 2 - own
+        if group.is_constant:
+            snap, mean = 4 * math.ulp(group.centre), 0.0
+            std = math.exp(min(max(overall_log_std - power * group.centre, -700), 700))
+        else:
+            snap, (mean, std) = 0.0, group.finite_moments(own) if scaled else (0.0, 1.0)
+            if not rows:
+                overall_lambda, overall_log_std = own, math.log(std) + power * group.centre
+        rows.append((own, group.sign, group.centre, snap, mean, std))
+    return Curves(*np.array(rows[::-1], float).T.copy())

@@ -1,0 +1,125 @@
+"""Optimal one-dimensional k-means, on cells that are narrow both in rank and in value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_fe import checks
+from polars_fe.graph import Value
+from polars_fe.stats.base import (
+    Array,
+    Batch,
+    Learning,
+    Statistic,
+    ask,
+    finite,
+    finite_by_group,
+    floats,
+    no_values,
+)
+from polars_fe.stats.quantiles import ordered, quantiles
+
+MOST_CLUSTERS = 256
+_LEVELS = np.linspace(0, 1, 512)
+
+
+class Contents(NamedTuple):
+    """One entry per cell. `excess` is the sum of the distances from the cell's start."""
+
+    n: Array
+    excess: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, eq=False)
+class CellContents(Statistic[Contents]):
+    """Cells open at the rising `starts`. With groups, those are `group + value * i`."""
+
+    starts: Array
+    label = "k-means cells"
+
+    def summarize(self, batch: Batch) -> Contents:
+        if self.starts.dtype == complex:
+            values, group = finite_by_group(*batch.columns)
+            keys = ordered(group + 1j * values)
+            values, starts = keys.imag, self.starts.imag
+        else:
+            values = keys = ordered(finite(floats(batch.columns[0])))
+            starts = self.starts
+        first = keys.searchsorted(self.starts)
+        n = np.diff(first, append=len(keys))
+        filled = n > 0
+        first = first[filled]
+        excess, low, high = (np.full(len(n), empty) for empty in (0.0, np.inf, -np.inf))
+        low[filled], high[filled] = values[first], values[first + n[filled] - 1]
+        excess[filled] = np.add.reduceat(values, first) - n[filled] * starts[filled]
+        return Contents(n, excess, low, high)
+
+    def merge(self, left: Contents, right: Contents) -> Contents:
+        low, high = np.minimum(left.low, right.low), np.maximum(left.high, right.high)
+        return Contents(left.n + right.n, left.excess + right.excess, low, high)
+
+
+def cluster_edges(
+    x: Value, clusters: int, right_closed: bool, groups: int, number: Value | None = None
+) -> Learning[Array]:
+    """A row of inner edges for each group, padded with NaN if it has too few values."""
+    checks.table_cells(2 * groups * len(_LEVELS), "the groups and their k-means cells")
+    ranked = yield from quantiles(x, _LEVELS, number, groups, shrink=True)
+    edges = np.full((groups or 1, clusters - 1), np.nan)
+    present = np.flatnonzero(ranked.n)
+    if not len(present):
+        if groups:
+            return edges
+        raise no_values()
+    values = ranked.under[present]
+    even = values[:, :1] * (1 - _LEVELS) + values[:, -1:] * _LEVELS
+    starts = np.hstack([values, np.clip(even, values[:, :1], values[:, -1:])])
+    keys = np.unique(present[:, None] + 1j * starts if groups else starts)
+    cells = yield from ask(CellContents(keys), x, *([number] if number else []))
+    keys, cells = keys[cells.n > 0], Contents(*(field[cells.n > 0] for field in cells))
+    means = np.clip((keys.imag if groups else keys) + cells.excess / cells.n, cells.low, cells.high)
+    bounds = keys.real.searchsorted(np.arange(groups + 1)) if groups else [0, len(keys)]
+    for group in present:
+        own = slice(bounds[group], bounds[group + 1])
+        n, mean = cells.n[own], means[own]
+        firsts = _best_split(n, mean, min(clusters, len(n)))
+        shares = n / np.repeat(np.add.reduceat(n, firsts), np.diff(firsts, append=len(n)))
+        halves = np.add.reduceat(shares * mean, firsts) / 2
+        # Midway between centres, but inside the gap between clusters, so that none is emptied.
+        under, over = cells.high[own][firsts[1:] - 1], cells.low[own][firsts[1:]]
+        gap = (
+            (under, np.nextafter(over, under))
+            if right_closed
+            else (np.nextafter(under, over), over)
+        )
+        edges[group, : len(under)] = np.clip(halves[:-1] + halves[1:], *gap)
+    return edges
+
+
+def _best_split(n: Array, mean: Array, clusters: int) -> Array:
+    """The first cell of each cluster, in the split with the least weighted sum of squares."""
+    size = len(n)
+    places = mean / (np.abs(mean).max() or 1.0)
+    # `cost[j, i]` is that of cells i to j as one cluster. Distances from cell j itself keep their
+    # digits, however far away other cells lie.
+    gaps, weights = places[:, None] - places[::-1], np.tri(size)[:, ::-1] * n[::-1]
+    count, total, squares = (
+        terms.cumsum(axis=1) for terms in (weights, weights * gaps, weights * gaps * gaps)
+    )
+    cost = np.where(count > 0, squares - total * total / np.maximum(count, 1), np.inf)[
+        :, ::-1
+    ].copy()
+    best, choices = cost[:, 0], []
+    for _ in range(clusters - 1):
+        options = cost + np.append(np.inf, best[:-1])
+        choices.append(options.argmin(axis=1))
+        best = options[np.arange(size), choices[-1]]
+    firsts = [size]
+    for choice in reversed(choices):
+        firsts.append(choice[firsts[-1] - 1])
+    return np.array([0, *firsts[:0:-1]])

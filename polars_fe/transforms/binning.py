@@ -1,0 +1,250 @@
+"""Cutting numbers into bins, at given or learned edges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks, exprs
+from polars_fe.core.data import Data
+from polars_fe.core.learned import Learned, Params
+from polars_fe.core.resolve import Columns
+from polars_fe.core.rule import Rule, always
+from polars_fe.core.transform import transform
+from polars_fe.errors import FeatureError
+from polars_fe.stats.base import Array, Learning, known
+from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
+
+MOST_BINS = 100_000
+
+
+def binner(
+    learn_edges: Callable[[Data], Learning[pl.DataFrame]],
+    bins: int,
+    labels: Sequence[str] | None,
+    right_closed: bool,
+) -> Rule:
+    """The rule that cuts at the inner edges of a table of `group` and rising `edge`."""
+    checks.one_of("right_closed", right_closed, (True, False))
+    if labels is not None:
+        checks.distinct("labels", labels, str)
+        checks.require(len(labels) == bins, "labels", f"name each of the {bins} bins", labels)
+    dtype = pl.UInt32() if labels is None else pl.Enum(labels)
+
+    def learn(data: Data) -> Learning[Learned]:
+        table = yield from learn_edges(data)
+        fewest = np.bincount(table["group"].to_numpy(), minlength=data.size).min() + 1
+        if labels is not None and fewest != bins:
+            raise FeatureError(
+                f"ties leave fewer bins than the {bins} labels{' in a group' * bool(data.groups)}; "
+                f"ask for fewer bins, leave out `labels`, or use `bin_edges`, got {fewest}"
+            )
+        return Learned(table)
+
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        code = p.edges_passed(x, "edge", right_closed=right_closed)
+        return code if labels is None else exprs.pick(pl.Series(labels, dtype=dtype), code)
+
+    return Rule(apply, learn, gives=always(dtype))
+
+
+def _edge_table(edges: Array, kept: Array) -> pl.DataFrame:
+    group = np.nonzero(kept)[0].astype(np.uint32)
+    return pl.DataFrame({"group": group, "edge": edges[kept] + 0.0})
+
+
+def _useful_edges(
+    edges: Array, marks: Array, low: Array, high: Array, right_closed: bool
+) -> pl.DataFrame:
+    """The table of those edges, in a row for each group, whose `marks` differ and split the range.
+
+    A group with no spread takes the overall edges.
+    """
+    kept = marks < high[:, None] if right_closed else marks > low[:, None]
+    kept[:, 1:] &= marks[:, 1:] > marks[:, :-1]
+    # If all edges fell on one extreme, that value gets a bin to itself.
+    tied = (low < high) & ~kept.any(axis=1)
+    edges = edges.copy()
+    edges[tied, 0] = (np.nextafter(high, low) if right_closed else np.nextafter(low, high))[tied]
+    kept[tied, 0] = True
+    edges[low == high], kept[low == high] = edges[-1], kept[-1]
+    return _edge_table(edges, kept)
+
+
+def _fits_in_a_table(data: Data, bins: int) -> Learning[None]:
+    yield from data.learn_groups()
+    checks.table_cells(data.size * bins, "the groups and bins")
+
+
+@transform
+def binarize(columns: Columns, threshold: float) -> Rule:
+    """1 above the threshold, and 0 at or below it.
+
+    >>> pl.DataFrame({"x": [0, 3, None]}).select(fe.binarize("x", 0))
+    shape: (3, 1)
+    ┌──────┐
+    │ x    │
+    │ ---  │
+    │ u8   │
+    ╞══════╡
+    │ 0    │
+    │ 1    │
+    │ null │
+    └──────┘
+    """
+    checks.number("threshold", threshold)
+    return Rule(
+        lambda x, _: pl.when(x.is_not_nan()).then((x > float(threshold)).cast(pl.UInt8)),
+        gives=always(pl.UInt8),
+    )
+
+
+@transform
+def bin_edges(
+    columns: Columns,
+    edges: Sequence[float],
+    *,
+    labels: Sequence[str] | None = None,
+    right_closed: bool = False,
+) -> Rule:
+    """Cut at the given inner edges, into codes from 0 or an `Enum` of `labels`.
+
+    The outer bins have no end. A value on an edge goes up, or down if `right_closed`.
+
+    >>> pl.DataFrame({"age": [9, 18, 70]}).select(fe.bin_edges("age", [18], labels=["no", "yes"]))
+    shape: (3, 1)
+    ┌──────┐
+    │ age  │
+    │ ---  │
+    │ enum │
+    ╞══════╡
+    │ no   │
+    │ yes  │
+    │ yes  │
+    └──────┘
+    """
+    checks.listed("edges", edges)
+    finite = len(edges) > 0 and all(map(checks.is_number, edges))
+    checks.require(finite, "edges", "hold the inner edges, as finite numbers", edges)
+    checks.require(all(a < b for a, b in pairwise(map(float, edges))), "edges", "rise", edges)
+    table = _edge_table(np.array([edges], float), np.ones((1, len(edges)), bool))
+    return binner(lambda _: known(table), len(edges) + 1, labels, right_closed)
+
+
+@transform
+def bin_uniform(
+    columns: Columns,
+    bins: int = 10,
+    *,
+    labels: Sequence[str] | None = None,
+    right_closed: bool = False,
+) -> Rule:
+    """Cut the range into bins of equal width. New values beyond it go to the outer bins.
+
+    >>> pl.DataFrame({"x": [0, 1, 5, 9]}).select(fe.bin_uniform("x", 3))
+    shape: (4, 1)
+    ┌─────┐
+    │ x   │
+    │ --- │
+    │ u32 │
+    ╞═════╡
+    │ 0   │
+    │ 0   │
+    │ 1   │
+    │ 2   │
+    └─────┘
+    """
+    checks.count("bins", bins, 2, MOST_BINS)
+
+    def learn_edges(data: Data) -> Learning[pl.DataFrame]:
+        yield from _fits_in_a_table(data, bins)
+        low, high = yield from data.extremes()
+        # `np.linspace`, in halves so that the widest range doesn't overflow.
+        steps = np.outer((high / 2 - low / 2) / bins, np.arange(1, bins))
+        edges = 2 * (steps + low[:, None] / 2)
+        return _useful_edges(edges, edges, low, high, right_closed)
+
+    return binner(learn_edges, bins, labels, right_closed)
+
+
+@transform
+def bin_quantile(
+    columns: Columns,
+    bins: int = 10,
+    *,
+    labels: Sequence[str] | None = None,
+    right_closed: bool = False,
+) -> Rule:
+    """Cut at exact quantiles, into bins of about equal count.
+
+    Ties may give fewer bins, but none is empty, and a column with two values has two bins.
+
+    >>> pl.DataFrame({"x": [1, 2, 30, 400]}).select(fe.bin_quantile("x", 2))
+    shape: (4, 1)
+    ┌─────┐
+    │ x   │
+    │ --- │
+    │ u32 │
+    ╞═════╡
+    │ 0   │
+    │ 0   │
+    │ 1   │
+    │ 1   │
+    └─────┘
+    """
+    checks.count("bins", bins, 2, MOST_BINS)
+
+    def learn_edges(data: Data) -> Learning[pl.DataFrame]:
+        yield from _fits_in_a_table(data, bins)
+        _, edges, under, over = yield from data.quantiles(np.linspace(0, 1, bins + 1))
+        # The data value nearest to each edge on its closed side: edges that share it have an
+        # empty bin between them.
+        marks = np.where(edges < over if right_closed else edges <= under, under, over)
+        return _useful_edges(
+            edges[:, 1:-1], marks[:, 1:-1], edges[:, 0], edges[:, -1], right_closed
+        )
+
+    return binner(learn_edges, bins, labels, right_closed)
+
+
+@transform
+def bin_kmeans(
+    columns: Columns,
+    bins: int = 10,
+    *,
+    labels: Sequence[str] | None = None,
+    right_closed: bool = False,
+) -> Rule:
+    """Cut between the clusters of one-dimensional k-means.
+
+    There is no random start: dynamic programming finds the least sum of squares, over single
+    values up to 512 rows and over about a thousand fine cells beyond. No bin is empty.
+
+    >>> pl.DataFrame({"x": [1, 2, 3, 50, 99]}).select(fe.bin_kmeans("x", 3))
+    shape: (5, 1)
+    ┌─────┐
+    │ x   │
+    │ --- │
+    │ u32 │
+    ╞═════╡
+    │ 0   │
+    │ 0   │
+    │ 0   │
+    │ 1   │
+    │ 2   │
+    └─────┘
+    """
+    checks.count("bins", bins, 2, MOST_CLUSTERS)
+
+    def learn_edges(data: Data) -> Learning[pl.DataFrame]:
+        parts = yield from data.each_and_all(
+            lambda groups, *number: cluster_edges(data.x, bins, right_closed, groups, *number)
+        )
+        edges = np.concatenate(parts)
+        edges[np.isnan(edges[:, 0])] = edges[-1]
+        return _edge_table(edges, ~np.isnan(edges))
+
+    return binner(learn_edges, bins, labels, right_closed)
