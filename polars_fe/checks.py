@@ -61,7 +61,8 @@ def distinct(name: str, values: Any, of: type = object) -> None:
 def output_width(width: int, advice: str) -> None:
     if width > limits.OUTPUT_COLUMNS:
         raise LimitError(
-            f"it would write {width:,} columns, and the limit is {limits.OUTPUT_COLUMNS:,}; {advice}"
+            f"it would write {width:,} columns, and the limit is {limits.OUTPUT_COLUMNS:,}; "
+            f"{advice}"
         )
 
 

@@ -56,7 +56,9 @@ class Value:
     def derive(self, expr: pl.Expr, dtype: pl.DataType, *others: Value) -> Value:
         return Value(self.name, dtype, Formula(expr, (self, *others)))
 
-    def converted(self, purpose: str, how: Callable[[pl.Expr], pl.Expr], dtype: pl.DataType) -> Value:
+    def converted(
+        self, purpose: str, how: Callable[[pl.Expr], pl.Expr], dtype: pl.DataType
+    ) -> Value:
         """The column in another form, made once for all who need it for this purpose."""
         if purpose not in self.notes:
             self.notes[purpose] = self.derive(how(self.ref), dtype)
@@ -139,7 +141,7 @@ class Plan:
             borrowers[-1][0].update({read.name: read for read in reads})
             borrowers[-1][1].append(expr)
         # Users' expressions find their inputs by name, so lend them those names for one layer.
-        held = {value.key: value for value in self.inputs} if borrowers else {}
+        held = {value.key: value for value in (*self.inputs, *self.formulas)} if borrowers else {}
         for names, user_exprs in borrowers:
             lent = [value for name, value in names.items() if value.key != name]
             owners = [held[value.name] for value in lent if value.name in held]

@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 
-
 def at_plan_time(
     exprs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]
 ) -> pl.Expr:
@@ -38,6 +37,16 @@ def batches(query: pl.LazyFrame, rows: int | None) -> Generator[pl.DataFrame, No
 def scalar_literal(one: pl.Series) -> pl.Expr:
     """The only value of a series; `pl.lit` would go through a Python object, and lose its type."""
     return pl.Expr._from_pyexpr(pl._plr.lit(one._s, False, True))
+
+
+def number_literal(number: float) -> pl.Expr:
+    """`pl.lit` less its dozen checks of type, which add up over thousands of columns."""
+    return pl.Expr._from_pyexpr(pl._plr.lit(number, False, True))
+
+
+def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """Columns with distinct names as a frame; `pl.DataFrame` takes quadratic time over them."""
+    return pl.DataFrame._from_pydf(pl._plr.PyDataFrame([column._s for column in columns]))
 
 
 def adopt(instance: pl.Expr, expr: pl.Expr) -> None:

@@ -44,7 +44,7 @@ class Call(NamedTuple):
         return (function or self.function)(*steps, **options)
 
     def __str__(self) -> str:
-        parts = []
+        parts: list[str] = []
         for name, parameter in inspect.signature(self.function).parameters.items():
             value = self.options[name]
             if parameter.kind is parameter.VAR_POSITIONAL:

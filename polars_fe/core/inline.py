@@ -91,10 +91,14 @@ def _operation(
     rest = iter(sources[len(names) :])
     y = next(rest) if target else None
     fold_source = next(rest) if isinstance(folds, str) else folds
-    for role, name in ((y, target), (fold_source, folds)):
+    for role, label in ((y, target), (fold_source, folds)):
         if isinstance(role, Value):
-            role.name = str(name)
-    return Operation(0, call, rule, sources[: len(names)], split, list(rest), fold_source), y, sources
+            role.name = str(label)
+    return (
+        Operation(0, call, rule, sources[: len(names)], split, list(rest), fold_source),
+        y,
+        sources,
+    )
 
 
 def _built(transform: Transform, inputs: list[Typed], split: int, context: list[Typed]) -> pl.Expr:
@@ -120,7 +124,9 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
     def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
         with blaming(place):
             operation, y, sources = _operation(call, rule, names, dtypes, split)
-            frame = pl.DataFrame([s.alias(v.key) for s, v in zip(columns, sources, strict=True)])
+            frame = unstable.frame_of(
+                [s.alias(v.key) for s, v in zip(columns, sources, strict=True)]
+            )
             if rule.takes is as_number and _is_blank(columns[0]):
                 made = pl.DataFrame(schema=schema).clear(len(frame)).get_columns()
             elif frame.is_empty():

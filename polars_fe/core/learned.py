@@ -82,9 +82,9 @@ class Params:
             return exprs.pick(pl.Series(values), self.groups.number.ref)
         if isinstance(values, pl.Series):
             return unstable.scalar_literal(values)
-        return pl.lit(values.item())
+        return unstable.number_literal(values.item())
 
-    def divide(self, x: pl.Expr, by: Array) -> pl.Expr:
+    def divide(self, x: pl.Expr, by: Array | pl.Series) -> pl.Expr:
         """`x / by`, exactly 1 where they are equal, and the same in batches of any size.
 
         Polars divides by a literal, or multiplies by its reciprocal, as the batch suits it.
@@ -95,7 +95,8 @@ class Params:
         if divisor < 1e-300:
             x, divisor = x * 2.0**200, divisor * 2.0**200
         short = divisor * (1 / divisor) < 1
-        return x * (1 / divisor) * (1 + 2.0**-52) if short else x * (1 / divisor)
+        share = x * unstable.number_literal(1 / divisor)
+        return share * (1 + 2.0**-52) if short else share
 
     def at(self, name: str, row: pl.Expr) -> pl.Expr:
         """A column of the table, at a row of it."""

@@ -76,7 +76,8 @@ class Operation:
 
     def expected_names(self, *, inline: bool = False) -> Sequence[str] | None:
         names = (inline and self.rule.inline_names) or self.rule.names
-        return names([value.name for value in self.inputs]) if names else [self.inputs[0].name]
+        own = [value.name for value in self.inputs]
+        return names(own) if names else own[:1]
 
     def declare(self, names: Sequence[str] | None) -> None:
         """Make the outputs, so that later steps can be planned before this one has learned."""

@@ -54,8 +54,13 @@ def select_names(columns: Columns, schema: Schema, hidden: Collection[str]) -> l
     return list(dict.fromkeys(names))
 
 
+def _empty(schema: Schema) -> pl.LazyFrame:
+    blanks = {dtype: pl.Series(dtype=dtype) for dtype in set(schema.values())}
+    return unstable.frame_of([blanks[dtype].alias(name) for name, dtype in schema.items()]).lazy()
+
+
 def _expand(expr: pl.Expr, schema: Schema) -> list[str]:
-    return pl.LazyFrame(schema=schema).select(expr).collect_schema().names()
+    return unstable.collect_small(_empty(schema).select(expr)).columns
 
 
 def _tree(selection: pl.Expr) -> Any:
@@ -126,9 +131,11 @@ def _captured(expr: pl.Expr, schema: Schema) -> list[tuple[pl.Expr, pl.DataType]
         outputs.append(inputs[0])
         return inputs[0][0].alias(f"#{len(outputs)}")
 
-    query = pl.LazyFrame(schema=schema).select(unstable.at_plan_time([expr], capture))
+    query = _empty(schema).select(unstable.at_plan_time([expr], capture))
     # The schema of the query, unlike the callback, has settled the types of bare literals.
-    return [(outputs[int(name[1:]) - 1][0], dtype) for name, dtype in query.collect_schema().items()]
+    return [
+        (outputs[int(name[1:]) - 1][0], dtype) for name, dtype in query.collect_schema().items()
+    ]
 
 
 def as_expression(part: str | pl.Expr, skipped: Collection[str] = ()) -> pl.Expr:

@@ -113,5 +113,3 @@ class Rule:
 
 def from_data(_: Sequence[str]) -> None:
     """The `names` of a rule whose outputs depend on the data."""
-
-

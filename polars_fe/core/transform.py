@@ -14,7 +14,7 @@ from polars_fe import exprs, limits, unstable
 from polars_fe.core.call import Call, shown
 from polars_fe.core.inline import inline
 from polars_fe.core.resolve import Columns, parts_of
-from polars_fe.core.rule import Rule
+from polars_fe.core.rule import Rule, always, as_is, unchanged
 from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, LimitError, blaming
 
@@ -59,14 +59,14 @@ class Transform(pl.Expr, Fittable):
     def alias(self, name: str) -> Transform:
         return self._with(Modifier("alias", (name,), {}))
 
-    def cast(self, dtype: Any, **options: Any) -> Transform:  # type: ignore[override]
+    def cast(self, dtype: Any, **options: Any) -> Transform:
         return self._with(Modifier("cast", (dtype,), options))
 
     @property
     def name(self) -> _Names:
         return _Names(self)
 
-    def over(self, partition_by: Any = None, *more_exprs: Any, **options: Any) -> Transform:  # type: ignore[override]
+    def over(self, partition_by: Any = None, *more_exprs: Any, **options: Any) -> Transform:
         """Learn every statistic inside per group of the keys."""
         if partition_by is None or options:
             raise FeatureError(
@@ -88,6 +88,10 @@ class Transform(pl.Expr, Fittable):
         for modifier in self.modifiers:
             expr = modifier.on(expr)
         return expr
+
+    @property
+    def is_aliased(self) -> bool:
+        return any(modifier.method == "alias" for modifier in self.modifiers)
 
     def renamed(self, name: str) -> str:
         """What an output that the formula calls `name` is called in the end."""
@@ -168,3 +172,17 @@ def transform(define: Callable[P, Rule]) -> Callable[P, Transform]:
     function.__signature__ = signature.replace(return_annotation="Transform")  # type: ignore[attr-defined]
     RULES[define.__name__] = function, define
     return function
+
+
+@transform
+def cast(
+    columns: Columns, dtype: Any, *, strict: bool = True, wrap_numerical: bool = False
+) -> Rule:
+    """What `.cast` on a transform does in a pipeline."""
+    exact = pl.Series(dtype=dtype).dtype
+    return Rule(
+        lambda x, _: x.cast(exact, strict=strict, wrap_numerical=wrap_numerical),
+        invert=unchanged,
+        takes=as_is,
+        gives=always(exact),
+    )

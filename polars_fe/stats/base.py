@@ -49,6 +49,13 @@ class Statistic(ABC, Generic[S]):
     @abstractmethod
     def merge(self, left: S, right: S) -> S: ...
 
+    def wants_pilot(self) -> bool:
+        return False
+
+    def aimed(self, pilot: pl.Series, rows: int, room: int) -> Statistic[S]:
+        """A form of itself that makes use of a sample of its input, which has `rows` in all."""
+        return self
+
 
 class Query:
     """Asks for the inputs as a `LazyFrame`, for work that has no mergeable summary."""
@@ -112,7 +119,9 @@ def both(first: Learning[S], second: Learning[T]) -> Learning[tuple[S, T]]:
 
 def floats(series: pl.Series) -> Array:
     """The values that aren't null, as float64; NaN and infinities stay."""
-    return (series.drop_nulls() if series.has_nulls() else series).to_numpy().astype(float, copy=False)
+    return (
+        (series.drop_nulls() if series.has_nulls() else series).to_numpy().astype(float, copy=False)
+    )
 
 
 def finite(values: Array) -> Array:

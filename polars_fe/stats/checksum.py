@@ -127,6 +127,6 @@ def _bits(series: pl.Series) -> Array:
     if series.dtype.is_float():
         # Single precision forgives the last bits, which a query may round either way.
         rounded = series.cast(pl.Float32).fill_nan(None).fill_null(np.inf).to_numpy() + 0
-        return rounded.view(np.uint32).astype(np.uint64)
+        return np.asarray(rounded.view(np.uint32), np.uint64)
     whole = series.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(-(2**62) - 1)
     return whole.to_numpy().view(np.uint64)

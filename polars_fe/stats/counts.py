@@ -77,7 +77,10 @@ class Counts(Statistic[Tables]):
     def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
         if self.frequent is not None and not whole and len(table) > self.frequent:
             cut: int = table["n"].sort(descending=True)[self.frequent]
-            table, error = table.with_columns(pl.col("n") - cut).filter(pl.col("n") > 0), error + cut
+            table, error = (
+                table.with_columns(pl.col("n") - cut).filter(pl.col("n") > 0),
+                error + cut,
+            )
         if self.enough is not None:
             table = table.head(self.enough + 1)
         if self.most is not None and len(table) > self.most:
@@ -133,5 +136,7 @@ def as_category(x: Value) -> Value:
         return x
     zero = pl.lit(0.0, x.dtype)
     return x.converted(
-        "category", lambda ref: pl.when(ref == 0).then(zero).when(ref.is_not_nan()).then(ref), x.dtype
+        "category",
+        lambda ref: pl.when(ref == 0).then(zero).when(ref.is_not_nan()).then(ref),
+        x.dtype,
     )

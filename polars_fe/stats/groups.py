@@ -27,7 +27,9 @@ class Groups:
         for key, values in zip(keys[1:], table.get_columns()[1:], strict=True):
             code, codes = _numbered(key, values)
             pairs = number.derive(exprs.paired(number.ref, code.ref), pl.Int64(), code)
-            number, known = _numbered(pairs, pl.select(exprs.paired(pl.lit(known), pl.lit(codes)))[:, 0])
+            number, known = _numbered(
+                pairs, pl.select(exprs.paired(pl.lit(known), pl.lit(codes)))[:, 0]
+            )
         self.number = number.derive(number.ref.fill_null(self.size), pl.UInt32())
 
 

@@ -3,7 +3,8 @@
 A scan counts the values below and at some edges, and samples those in the watched cells between
 them. A rank is settled when it falls on an edge, or in a cell whose values were all kept. The
 first scan has one cell, so data that fits the budget needs no other. Otherwise the sample places
-the next edges around each open rank. Chance affects only the number of scans, never the result.
+the next edges around each open rank; a pilot sample of the source can place the first ones.
+Chance affects only the number of scans, never the result.
 
 With groups, a value is the complex number `group + value * i`. NumPy orders those by group and
 then by value, so all groups are searched at once, by rank in that order.
@@ -15,6 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from polars_fe.graph import Value
 from polars_fe.stats.base import (
@@ -44,6 +46,8 @@ class Tally(NamedTuple):
     held: int
     stride: int
     room: int
+    cells: Cells
+    is_arranged: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +58,24 @@ class Cells(Statistic[Tally]):
     watched: Array
     groups: int
     ranks: int
+    # Set on the first scan, whose ranks aren't known yet.
+    levels: Array | None = None
+    shrink: bool = False
     label = "quantiles"
     holds_values = True
+
+    def wants_pilot(self) -> bool:
+        return self.levels is not None and not self.groups
+
+    def aimed(self, pilot: pl.Series, rows: int, room: int) -> Cells:
+        assert self.levels is not None
+        sample = finite(floats(pilot))
+        stride = rows // max(len(pilot), 1)
+        if len(sample) < 64 or stride < 2:
+            return self
+        none, size = np.zeros(0, int), len(sample) * stride
+        guess = Tally(np.array([size]), none, none, [sample], len(sample), stride, room, self)
+        return _Search(guess, np.unique((self.levels * (size - 1)).astype(int))).next_cells()
 
     def summarize(self, batch: Batch) -> Tally:
         if self.groups:
@@ -67,9 +87,13 @@ class Cells(Statistic[Tally]):
             keys = finite(floats(batch.columns[0]))
             sizes = np.array([len(keys)])
         below, up_to, inside = self._count(keys)
+        if batch.room is None and self.levels is not None:
+            # All the data is here, and this runs on a thread of its own: finish the search.
+            inside = _arranged(inside, np.union1d(*_ranks(sizes, self.levels, self.shrink)[:2]))
+            return Tally(sizes, below, up_to, [inside], len(inside), 1, 0, self, is_arranged=True)
         # Progress needs a few sampled values per rank, however small the budget.
-        room = max(batch.room, 8 * self.ranks) if batch.room else len(inside)
-        return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room))
+        room = max(batch.room or 1, 8 * self.ranks)
+        return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room, self))
 
     def _count(self, keys: Array) -> tuple[Array, Array, Array]:
         edges = self.edges
@@ -105,6 +129,7 @@ class Cells(Statistic[Tally]):
                 left.held + right.held,
                 stride,
                 max(left.room, right.room),
+                left.cells,
             )
         )
 
@@ -116,7 +141,7 @@ def ordered(keys: Array) -> Array:
     keys = keys[np.argsort(keys.imag)]
     packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
     packed.sort()
-    return keys[packed & 0xFFFFFFFF]
+    return np.take(keys, packed & 0xFFFFFFFF)
 
 
 def _thinned(tally: Tally, stride: int) -> Tally:
@@ -160,9 +185,37 @@ def quantiles(
     and repeats its largest.
     """
     inputs = (x,) if group is None else (x, group)
-    cells = Cells(np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0)
-    tally = yield from ask(cells, *inputs)
+    whole = Cells(
+        np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
+    )
+    tally = yield from ask(whole, *inputs)
     n = tally.sizes
+    lower, upper, share = _ranks(n, levels, shrink)
+    ranks = np.union1d(lower, upper)
+    found = np.empty(len(ranks), whole.edges.dtype)
+    is_first = True
+    unsettled = np.arange(len(ranks))
+    while len(unsettled):
+        search = _Search(tally, ranks[unsettled])
+        found[unsettled[search.settled]] = search.values[search.settled]
+        unsettled = unsettled[~search.settled]
+        if len(unsettled):
+            # A first aim that missed came from the top rows; the pilot is a fair sample by now.
+            tally = yield from ask(
+                whole if is_first and search.missed else search.next_cells(), *inputs
+            )
+            is_first = False
+    numbers = found.imag if groups else found
+    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
+    gap = over - under
+    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
+    table = np.full((3, len(n), len(levels)), np.nan)
+    table[:, n > 0] = between, under, over
+    return Quantiles(n, *(table + 0.0))
+
+
+def _ranks(n: Array, levels: Array, shrink: bool) -> tuple[Array, Array, Array]:
+    """For each group with values and each level: the ranks around it, and how far between."""
     present = n > 0
     last = n[present, None] - 1
     places = last * levels
@@ -172,31 +225,16 @@ def quantiles(
     places = np.where(np.abs(places - np.rint(places)) <= 4e-16 * places, np.rint(places), places)
     first = (np.cumsum(n) - n)[present, None]
     lower, upper = first + np.floor(places).astype(int), first + np.ceil(places).astype(int)
-    ranks = np.union1d(lower, upper)
-    found = np.empty(len(ranks), cells.edges.dtype)
-    unsettled = np.arange(len(ranks))
-    while len(unsettled):
-        search = _Search(cells, tally, ranks[unsettled])
-        found[unsettled[search.settled]] = search.values[search.settled]
-        unsettled = unsettled[~search.settled]
-        if len(unsettled):
-            cells = search.next_cells()
-            tally = yield from ask(cells, *inputs)
-    numbers = found.imag if groups else found
-    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
-    share, gap = places % 1, over - under
-    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
-    table = np.full((3, len(n), len(levels)), np.nan)
-    table[:, present] = between, under, over
-    return Quantiles(n, *(table + 0.0))
+    return lower, upper, places % 1
 
 
 class _Search:
     """What one scan tells about some ranks."""
 
-    def __init__(self, cells: Cells, tally: Tally, ranks: Array) -> None:
-        self.cells, self.tally = cells, tally
-        self.sample = np.concatenate(tally.kept)
+    def __init__(self, tally: Tally, ranks: Array) -> None:
+        self.cells = cells = tally.cells
+        self.tally = tally
+        self.sample = tally.kept[0] if tally.is_arranged else np.concatenate(tally.kept)
         self.cell = tally.up_to.searchsorted(ranks, "right")
         starts, stops = np.append(0, tally.up_to), np.append(tally.below, tally.sizes.sum())
         self.sizes = stops - starts
@@ -204,11 +242,13 @@ class _Search:
         on_edge = ranks >= stops[self.cell]
         kept = ~on_edge & cells.watched[self.cell] & (tally.stride == 1)
         self.settled = on_edge | kept
+        self.missed = bool((~on_edge & ~cells.watched[self.cell]).any())
         self.values = np.empty(len(ranks), self.sample.dtype)
         self.values[on_edge] = cells.edges[self.cell[on_edge]]
         held = self.sizes * cells.watched
         places = ((np.cumsum(held) - held)[self.cell] + self.within)[kept]
-        self.values[kept] = _select(self.sample, places)
+        arranged = self.sample if tally.is_arranged else _arranged(self.sample, places)
+        self.values[kept] = arranged[places]
 
     def next_cells(self) -> Cells:
         cell, within = self.cell[~self.settled], self.within[~self.settled]
@@ -230,7 +270,9 @@ class _Search:
                 # The brackets won't fit either: count finer cells inside them.
                 extra = sample[covered]
         edges = np.unique(np.concatenate([low, high, extra]))
-        watched = _covered(edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1)
+        watched = _covered(
+            edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1
+        )
         return Cells(edges, watched, self.cells.groups, len(cell))
 
 
@@ -240,19 +282,24 @@ def _covered(starts: Array, stops: Array, length: int) -> Array:
     return np.cumsum(changes[:length]) > 0
 
 
-def _select(values: Array, ranks: Array) -> Array:
-    """The values at rising ranks. It reorders `values`."""
-    if not len(ranks):
-        return values[:0]
+def _arranged(values: Array, ranks: Array) -> Array:
+    """A copy in which the values at the rising ranks stand where sorting would put them."""
     if len(ranks) > 2 * _FEW or values.dtype == complex:
-        return ordered(values)[ranks]
-    # NumPy vectorizes a partition at one rank only, so split at one and recurse.
-    middle = len(ranks) // 2
-    rank = ranks[middle]
-    if len(ranks) == 1 and rank in (0, len(values) - 1):
-        return np.array([values.max() if rank else values.min()])
-    values.partition(rank)
-    before, after = values[:rank], values[rank + 1 :]
-    return np.concatenate(
-        [_select(before, ranks[:middle]), [values[rank]], _select(after, ranks[middle + 1 :] - rank - 1)]
-    )
+        return ordered(values)
+    arranged = values.copy()
+    pending = [(arranged, ranks)]
+    # NumPy vectorizes a partition at one rank only, so split at one and go on in each side.
+    while pending:
+        part, ranks = pending.pop()
+        if len(ranks) == 1 and ranks[0] in (0, len(part) - 1):
+            pair = [ranks[0], part.argmax() if ranks[0] else part.argmin()]
+            part[pair] = part[pair[::-1]]
+        elif len(ranks):
+            middle = len(ranks) // 2
+            rank = ranks[middle]
+            part.partition(rank)
+            pending += [
+                (part[:rank], ranks[:middle]),
+                (part[rank + 1 :], ranks[middle + 1 :] - rank - 1),
+            ]
+    return arranged

@@ -14,9 +14,10 @@ import polars as pl
 
 from polars_fe import limits, unstable
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, with_row_numbers
+from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, sources_of, with_row_numbers
 from polars_fe.stats.base import Aggregation, Batch, Learning, Request, Statistic
 from polars_fe.stats.checksum import Checksum, SourceWatch
+from polars_fe.stats.pilot import Pilot, is_plain_parquet, pilot_rows
 
 T = TypeVar("T")
 OnRows = Callable[[int], object]
@@ -181,7 +182,7 @@ class InMemory(Source):
                 numbers = pl.int_range(self.rows, dtype=pl.UInt64, eager=True)
                 self._columns[ROW_NUMBER.key] = numbers.alias(ROW_NUMBER.key)
             inputs = [self._columns[value.key] for value in plan.inputs]
-            frame = pl.DataFrame(inputs) if inputs else pl.DataFrame(height=self.rows)
+            frame = unstable.frame_of(inputs) if inputs else pl.DataFrame(height=self.rows)
             wanted = [value.ref for value in dict.fromkeys(missing)]
             self._columns.update(run_plan(frame, plan.layers, wanted, self._serial).to_dict())
             self._computed.update(value for value in missing if not value.is_source)
@@ -231,6 +232,7 @@ class Streamed(Source):
         self.partitions = partitions
         self.schema = partitions[0].collect_schema()
         self._watch = SourceWatch()
+        self._pilot = pl.DataFrame()
 
     def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
         plan = Plan(values, training=True)
@@ -241,9 +243,10 @@ class Streamed(Source):
         plan = Plan([value for request in requests for value in request.inputs], training=True)
         read = [value for value in plan.inputs if value is not ROW_NUMBER]
         checks = [Request(Checksum(), (value,)) for value in read or [ROW_NUMBER]]
-        statistics, values = _listed([*checks, *requests])
-        holders = sum(statistic.holds_values for statistic, _ in statistics)
+        holders = sum(statistic.holds_values for statistic, _ in _listed(requests)[0])
         room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
+        aimed, pilots = self._aim(requests, room)
+        statistics, values = _listed([*checks, *aimed, *pilots])
         numbered = ROW_NUMBER in values or plan.numbers_rows
         counted = numbered or any(statistic.needs_row_numbers for statistic, _ in statistics)
         scans = []
@@ -255,7 +258,37 @@ class Streamed(Source):
         if summaries[0] is not UNANSWERED:
             names = [request.inputs[0].name for request in checks]
             self.rows = self._watch.compare(dict(zip(names, summaries, strict=False)))
-        return summaries[len(checks) :]
+        if pilots and not isinstance(summaries[-1], FeatureError):
+            self._pilot = pl.concat(summaries[-1], rechunk=True)
+        return summaries[len(checks) : len(checks) + len(requests)]
+
+    def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
+        """The requests, aimed with a pilot sample, and one for a fair pilot if there is none."""
+        aimable = [
+            r for r in requests if isinstance(s := r.statistic, Statistic) and s.wants_pilot()
+        ]
+        inputs = [request.inputs[0] for request in aimable]
+        if not inputs or not (read := sources_of(inputs, training=True)):
+            return requests, []
+        is_plain = len(self.partitions) == 1 and is_plain_parquet(self.partitions[0])
+        if self.rows is None and is_plain:
+            self.rows = self.partitions[0].select(pl.len()).collect().item()
+        if self.rows is None or self.rows <= room:
+            return requests, []
+        sample, pilots = self._pilot, []
+        if not {value.key for value in read} <= set(sample.columns):
+            size = pilot_rows(len(read))
+            pilots = [Request(Pilot(size / self.rows), tuple(read))]
+            if not is_plain:
+                return requests, pilots
+            sample = self.partitions[0].select(value.ref for value in read).head(size).collect()
+        aimed = {
+            id(request): request._replace(statistic=statistic.aimed(series, self.rows, room))
+            for request, (statistic, _), series in zip(
+                aimable, _listed(aimable)[0], InMemory(sample).compute(inputs), strict=True
+            )
+        }
+        return [aimed.get(id(request), request) for request in requests], pilots
 
     def first_rows(self, needed: bool) -> Sequence[int]:
         """The number of each partition's first row."""

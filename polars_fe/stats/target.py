@@ -50,7 +50,9 @@ def learn_classes(y: Value | None, task: Task) -> Learning[tuple[Value, pl.Serie
 def _described(y: Value, classes: pl.Series | None) -> Target:
     if classes is None:
         number = y.ref.cast(pl.Float64)
-        return Target(y.name, y.derive(pl.when(number.is_finite()).then(number), pl.Float64()), None)
+        return Target(
+            y.name, y.derive(pl.when(number.is_finite()).then(number), pl.Float64()), None
+        )
     return Target(y.name, y.derive(exprs.position(y.ref, y.dtype, classes), pl.UInt32()), classes)
 
 
@@ -78,7 +80,9 @@ def _classes(y: Value, task: Task) -> Learning[pl.Series | None]:
                 'with `to_number`, or pass task="classification" if they are labels'
             )
     if len(classes) > most:
-        raise LimitError(f"the target {y.name!r} has more than {most:,} classes, which is the limit")
+        raise LimitError(
+            f"the target {y.name!r} has more than {most:,} classes, which is the limit"
+        )
     if len(classes) < 2:
         raise FeatureError(f"the target {y.name!r} needs two classes, got {classes.to_list()}")
     return classes

@@ -1,0 +1,78 @@
+"""The public names."""
+
+from polars_fe.core.step import Selection, drop
+from polars_fe.core.transform import Transform
+from polars_fe.errors import FeatureError, LimitError
+from polars_fe.pipeline.fitted import FittedPipeline, load
+from polars_fe.pipeline.pipeline import Pipeline
+from polars_fe.selection.anova import anova_f, fisher_score
+from polars_fe.selection.dependence import chi2, mutual_info
+from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_missing, keep_best
+from polars_fe.selection.spread import mean_abs_deviation, missing_rate, variance
+from polars_fe.transforms.aggregate import aggregate
+from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
+from polars_fe.transforms.distribution import box_cox, yeo_johnson
+from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
+from polars_fe.transforms.missing import impute, is_missing, mark_missing, to_number
+from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
+from polars_fe.transforms.products import interactions, polynomial, spline
+from polars_fe.transforms.quantile_transform import quantile_transform
+from polars_fe.transforms.scaling import max_abs, min_max, normalize, robust_scale, standardize
+from polars_fe.transforms.temporal import cyclic, date_parts
+from polars_fe.transforms.text import count_words, tf_idf
+
+__all__ = [
+    "FeatureError",
+    "FittedPipeline",
+    "LimitError",
+    "Pipeline",
+    "Selection",
+    "Transform",
+    "aggregate",
+    "anova_f",
+    "bin_edges",
+    "bin_kmeans",
+    "bin_quantile",
+    "bin_uniform",
+    "binarize",
+    "box_cox",
+    "chi2",
+    "clip_iqr",
+    "clip_std",
+    "count_words",
+    "cyclic",
+    "date_parts",
+    "drop",
+    "drop_constant",
+    "drop_low_variance",
+    "drop_missing",
+    "fisher_score",
+    "impute",
+    "interactions",
+    "is_missing",
+    "keep_best",
+    "load",
+    "log",
+    "log1p",
+    "mark_missing",
+    "max_abs",
+    "mean_abs_deviation",
+    "min_max",
+    "missing_rate",
+    "mutual_info",
+    "normalize",
+    "polynomial",
+    "power",
+    "quantile_transform",
+    "reciprocal",
+    "robust_scale",
+    "spline",
+    "sqrt",
+    "square",
+    "standardize",
+    "tf_idf",
+    "to_number",
+    "variance",
+    "winsorize",
+    "yeo_johnson",
+]

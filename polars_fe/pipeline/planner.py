@@ -1,0 +1,227 @@
+"""Fitting: each scan gathers every statistic whose inputs are ready, over all steps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from polars_fe import checks
+from polars_fe.core.operation import Operation
+from polars_fe.core.resolve import Columns, no_such_column, parts_of, select_names
+from polars_fe.core.step import Drop, Selection
+from polars_fe.core.transform import Transform
+from polars_fe.errors import FeatureError, blaming
+from polars_fe.graph import Plan, Value, sources_of
+from polars_fe.pipeline.binding import Binding, NotYet, Setting, Step
+from polars_fe.pipeline.learner import Learner
+from polars_fe.pipeline.pause import collector_paused
+from polars_fe.pipeline.progress import scan_progress
+from polars_fe.pipeline.state import State, StepRecord
+from polars_fe.stats.base import Request
+from polars_fe.stats.checksum import Order, RowOrder
+from polars_fe.stats.scan import UNANSWERED, InMemory, Source
+from polars_fe.stats.target import TASKS, Task, learn_target
+
+
+def fit_source(
+    steps: Sequence[Step],
+    source: Source,
+    target: str | None = None,
+    passthrough: Columns = (),
+    task: Task = None,
+    progress: bool | None = None,
+) -> State:
+    with blaming("fit"):
+        checks.one_of("task", task, TASKS)
+        checks.require(isinstance(target, str | None), "target", "be a column's name", target)
+        named = [target, *(name for step in steps for name in _named_targets(step))]
+        targets = list(dict.fromkeys(name for name in named if name is not None))
+        for name in targets:
+            if name not in source.schema:
+                raise no_such_column(name, source.schema)
+        if source.rows == 0:
+            raise _no_rows()
+        kept = select_names(passthrough, source.schema, targets)
+    setting = Setting(next(iter(targets), None), targets, kept, task)
+    return _Planner(steps, source, setting, progress).run()
+
+
+def _no_rows() -> FeatureError:
+    return FeatureError("the frame has no rows to learn from")
+
+
+def _named_targets(step: object) -> Iterator[str | None]:
+    if isinstance(step, Transform):
+        if step.rule.supervision:
+            yield step.rule.supervision.target
+        for part in parts_of(step.columns):
+            yield from _named_targets(part)
+
+
+class _Planner:
+    """Steps up to the first that has yet to name its outputs are settled.
+
+    Later ones are bound ahead, to the columns known so far, so that they can share scans. What
+    they learn counts only if they get the same inputs once they are settled too.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], source: Source, setting: Setting, progress: bool | None
+    ) -> None:
+        self.steps, self.source, self.setting, self.progress = steps, source, setting, progress
+        self.sources = {n: Value(n, dtype, source=True) for n, dtype in source.schema.items()}
+        self.columns = dict(self.sources)
+        self.settled: list[Binding] = []
+        self.ahead: list[Binding] = []
+        self.needed: list[Learner] = []
+        self.hoped: list[Learner] = []
+        self.scans: list[list[str]] = []
+        self.order: dict[str, Order] = {}
+        self._early_target: Learner | None = None
+
+    def run(self) -> State:
+        self._bind()
+        while True:
+            for learner in self.needed:
+                if learner.error:
+                    raise learner.error
+            self.needed = [learner for learner in self.needed if not learner.done]
+            if not self.needed:
+                return self._state()
+            learners = dict.fromkeys([*self.needed, *self.hoped])
+            ready = [learner for learner in learners if learner.is_ready()]
+            self._scan(ready)
+            if any(learner.reshapes and learner.done for learner in ready):
+                self._bind()
+            self.source.release(self._live_values)
+
+    @collector_paused()
+    def _bind(self) -> None:
+        self.ahead, self.hoped = [], []
+        columns = self.columns
+        for index in range(len(self.settled), len(self.steps)):
+            step, certain = self.steps[index], not self.ahead
+            binding = Binding(index, step, columns, self.setting, certain)
+            try:
+                binding.bind()
+            except NotYet:
+                binding.complete = False
+            except FeatureError:
+                if certain:
+                    raise
+                break
+            (self.needed if certain else self.hoped).extend(binding.learners)
+            if certain and binding.complete:
+                self.settled.append(binding)
+            else:
+                if certain:
+                    columns = dict(columns)
+                self.ahead.append(binding)
+                if binding.stops_lookahead:
+                    break
+            for name in binding.removes:
+                del columns[name]
+            columns.update({value.name: value for value in binding.writes})
+        self._describe_target_early(columns)
+
+    def _describe_target_early(self, columns: dict[str, Value]) -> None:
+        """A selection step that waits for its candidates can have the classes known by then."""
+        waiting = self.steps[len(self.settled) :]
+        if any(isinstance(step, Selection) and step.choice.supervised for step in waiting):
+            if self._early_target is None and (y := columns.get(self.setting.target or "")):
+                self._early_target = Learner(learn_target(y, self.setting.task), "target")
+            self.hoped += [self._early_target] if self._early_target else []
+
+    def _scan(self, ready: list[Learner]) -> None:
+        requests = [request for learner in ready for request in learner.requests]
+        ordered = self._order_matters(requests)
+        order = [Request(RowOrder(), tuple(ordered))] if ordered else []
+        with (
+            blaming("fit"),
+            scan_progress(self.progress, len(self.scans) + 1, self.source.rows) as on_rows,
+        ):
+            answers = iter(self.source.answer([*order, *requests], on_rows))
+            if self.source.rows == 0:
+                raise _no_rows()
+            if order and (orders := next(answers)) is not UNANSWERED:
+                self._compare_order(ordered, orders)
+        self.scans.append([_describe(learner) for learner in ready])
+        self._advance(ready, answers)
+
+    @collector_paused()
+    def _advance(self, ready: list[Learner], answers: Iterator[object]) -> None:
+        for learner in ready:
+            own = [next(answers) for _ in learner.requests]
+            errors = [a for a in own if isinstance(a, FeatureError) and a is not UNANSWERED]
+            if errors or not any(answer is UNANSWERED for answer in own):
+                learner.advance([errors[0] if a is UNANSWERED else a for a in own])
+
+    def _order_matters(self, requests: list[Request]) -> list[Value]:
+        """The source columns to fingerprint, if this scan makes counted folds for an encoder."""
+        encoders = [
+            operation
+            for binding in (*self.settled, *self.ahead)
+            if binding.counts_folds
+            for operation in binding.operations
+            if isinstance(operation, Operation) and isinstance(operation.fold_source, int)
+        ]
+        if not encoders:
+            return []
+        plan = Plan([value for request in requests for value in request.inputs], training=True)
+        if not plan.numbers_rows:
+            return []
+        read = sources_of(value for e in encoders for value in (*e.inputs, *e.keys))
+        read += [self.sources[name] for name in self.setting.targets]
+        once = isinstance(self.source, InMemory)
+        return [
+            value
+            for value in dict.fromkeys(read)
+            if value.is_source and not (once and value.name in self.order)
+        ]
+
+    def _compare_order(self, values: list[Value], orders: list[Order]) -> None:
+        for value, order in zip(values, orders, strict=True):
+            if not self.order.setdefault(value.name, order).matches(order):
+                raise FeatureError(
+                    "the rows came in another order in two scans, and counted folds depend on "
+                    "it; sort the rows, or give `folds=` a column of fold labels"
+                )
+
+    def _live_values(self) -> list[Value]:
+        values = [*self.columns.values()]
+        for binding in (*self.settled, *self.ahead):
+            for operation in binding.operations:
+                if not operation.outputs or operation.outputs[0].formula is None:
+                    values += operation.inputs
+        for learner in (*self.needed, *self.hoped):
+            values += [value for request in learner.requests for value in request.inputs]
+        return values
+
+    def _state(self) -> State:
+        seen: Counter[str] = Counter()
+        records = []
+        for step, binding in zip(self.steps, self.settled, strict=True):
+            name = (
+                step.call.name if isinstance(step, Transform | Selection | Drop) else "expression"
+            )
+            seen[name] += 1
+            label = name if seen[name] == 1 else f"{name}_{seen[name]}"
+            writes = [value.name for value in binding.writes]
+            reads, removes = list(binding.reads), list(binding.removes)
+            records.append(StepRecord(label, str(step), reads, writes, removes, binding.scores))
+        return State(
+            self.sources,
+            [operation for binding in self.settled for operation in binding.operations],
+            self.columns,
+            self.setting.targets,
+            self.setting.passthrough,
+            records,
+            self.scans,
+            self.source.rows,
+            self.order,
+        )
+
+
+def _describe(learner: Learner) -> str:
+    labels = dict.fromkeys(request.statistic.label for request in learner.requests)
+    return f"{learner.place}: {', '.join(labels)}"
