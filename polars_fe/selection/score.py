@@ -103,7 +103,7 @@ def measure_of(function: Callable[..., Any]) -> Measure | None:
     """The definition behind one of our scores, or a `functools.partial` of one."""
     options: dict[str, Any] = {}
     if isinstance(function, functools.partial) and not function.args:
-        function, options = function.func, function.keywords
+        options, function = function.keywords, function.func
     if not inspect.isfunction(function) or function not in _DEFINITIONS:
         return None
     if fixed := sorted(options.keys() & {"frame", "columns", "target", "task"}):

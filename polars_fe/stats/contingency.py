@@ -1,0 +1,176 @@
+"""Contingency tables of a column against a target, with many numbers cut into quantile bins."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks, limits, unstable
+from polars_fe.errors import FeatureError
+from polars_fe.graph import Value
+from polars_fe.stats.base import Array, Batch, Learning, ask, both, known
+from polars_fe.stats.counts import Counts, as_category
+from polars_fe.stats.moments import CACHED_ROWS
+from polars_fe.stats.quantiles import quantiles
+from polars_fe.stats.tallies import FewValues, Total, for_numpy
+from polars_fe.stats.target import Target, Task, learn_target
+
+# Up to this many edges, comparing with each beats a binary search.
+_FEW_EDGES = 64
+
+
+class Table(NamedTuple):
+    """The cells that aren't empty: their level of the feature, of the target, and their count."""
+
+    level: Array
+    label: Array
+    n: Array
+
+    @classmethod
+    def of(cls, dense: Array) -> Table:
+        level, label = np.nonzero(dense)
+        return cls(level, label, dense[level, label].astype(float))
+
+    def margins(self) -> tuple[Array, Array]:
+        return np.bincount(self.level, self.n), np.bincount(self.label, self.n)
+
+
+class Labels(NamedTuple):
+    """The target as numbers below `size`, null where it is missing."""
+
+    value: Value
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedCounts(Total):
+    """Takes numbers, then labels. One row per bin and one for missing; one column per label."""
+
+    edges: Array
+    labels: int
+    label = "contingency table"
+
+    def summarize(self, batch: Batch) -> Array:
+        x, y = batch.columns
+        values = (x.cast(pl.Float64) if x.has_nulls() else x).to_numpy()
+        labels, width = y.fill_null(self.labels).to_numpy(), self.labels + 1
+        counts = np.zeros((len(self.edges) + 2) * width, np.int64)
+        for start in range(0, len(values), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            cells = np.multiply(self._bins(values[rows]), width, dtype=np.uint32)
+            cells += labels[rows]
+            counts += np.bincount(cells, minlength=len(counts))
+        return counts.reshape(-1, width)[:, :-1]
+
+    def _bins(self, values: Array) -> Array:
+        values = values.astype(float, copy=False)
+        if len(self.edges) > _FEW_EDGES:
+            bins = self.edges.searchsorted(values, "right").astype(np.uint32)
+        else:
+            bins = np.zeros(len(values), np.uint8)
+            for edge in self.edges:
+                bins += (values >= edge).view(np.uint8)
+        bins[np.isnan(values)] = len(self.edges) + 1
+        return bins
+
+
+def is_ordered(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype.is_temporal()
+
+
+def as_quantity(x: Value) -> Value:
+    """Numbers, or the ticks of dates and times."""
+    if x.dtype.is_temporal():
+        return x.converted("ticks", lambda ref: ref.to_physical().cast(pl.Int64), pl.Int64())
+    return for_numpy(x)
+
+
+def _quantile_edges(x: Value, bins: int) -> Learning[Array]:
+    found = yield from quantiles(x, np.linspace(0, 1, bins + 1))
+    if not found.n[0]:
+        return np.zeros(0)
+    low, inner = found.values[0, 0], found.values[0, 1:-1]
+    # An edge at the least value would split nothing off, so it moves just above.
+    return np.unique(np.maximum(inner, np.nextafter(low, np.inf)))
+
+
+def _edges(x: Value, bins: int) -> Learning[Array | None]:
+    """Where the levels of a column start; None if floats can't tell its few values apart."""
+    numbers = as_quantity(x)
+    few = ask(FewValues(bins + 1), x)
+    # Bytes are mostly indicators, whose quantiles would be wasted. Others' start at once.
+    waits = isinstance(x.dtype, pl.UInt8 | pl.Int8)
+    early: Learning[Array | None] = known(None) if waits else _quantile_edges(numbers, bins)
+    values, edges = yield from both(few, early)
+    values = values.drop_nulls()
+    if len(values) > bins:
+        return (yield from _quantile_edges(numbers, bins)) if edges is None else edges
+    values = values.to_physical() if x.dtype.is_temporal() else values
+    levels = np.unique(values.cast(pl.Float64).to_numpy())
+    return levels[1:] if len(levels) == len(values) else None
+
+
+def labels_of(target: Target, bins: int) -> Learning[Labels]:
+    """The classes of a target, or the bins of its numbers."""
+    y = target.value
+    if target.classes is not None:
+        return Labels(y, len(target.classes))
+    if ("labels", bins) not in y.notes:
+        edges = yield from _edges(y, bins)
+        assert edges is not None
+        if ("labels", bins) not in y.notes:
+            index = unstable.bin_index(y.ref, pl.Series(edges)).cast(pl.UInt32)
+            y.notes["labels", bins] = Labels(y.derive(index, pl.UInt32()), len(edges) + 1)
+    labels: Labels = y.notes["labels", bins]
+    return labels
+
+
+def learn_labels(y: Value | None, task: Task, bins: int) -> Learning[Labels]:
+    return (yield from labels_of((yield from learn_target(y, task)), bins))
+
+
+def _where_target(x: Value, y: Value, task: Task) -> Value:
+    """The column with nulls in the rows whose target is missing. It needs no scan to know."""
+    present = y.ref.is_not_null()
+    if y.dtype.is_float():
+        present = y.ref.is_not_nan() if task == "classification" else y.ref.is_finite()
+    return x.derive(pl.when(present).then(x.ref), x.dtype, y)
+
+
+def level_edges(x: Value, y: Value | None, task: Task, bins: int) -> Learning[Array | None]:
+    """The edges of a column's levels, from the rows with a target; None for categories."""
+    if y is None or not is_ordered(x.dtype):
+        return None
+    return (yield from _edges(_where_target(x, y, task), bins))
+
+
+def tabulate(x: Value, edges: Array | None, labels: Labels) -> Learning[Table]:
+    """Missing values are a level of their own. Rows with no label are skipped."""
+    if edges is not None:
+        checks.table_cells((len(edges) + 2) * labels.size, "its bins and the target's classes")
+        statistic = BinnedCounts(edges, labels.size)
+        table = Table.of((yield from ask(statistic, as_quantity(x), labels.value)))
+    else:
+        table = yield from _category_table(x, labels)
+    if not len(table.n):
+        raise no_target_values()
+    return table
+
+
+def _category_table(x: Value, labels: Labels) -> Learning[Table]:
+    too_many = (
+        f"it has more than {limits.DISTINCT_VALUES:,} pairs of a value and a class, which is the "
+        "limit; if it is an identifier, leave it out of `columns`, else use `group_rare` first"
+    )
+    statistic = Counts(("level", "label"), most=limits.DISTINCT_VALUES, too_many=too_many)
+    tables = statistic.compacted((yield from ask(statistic, as_category(x), labels.value)))
+    cells = tables.parts[0].drop_nulls("label").sort("level", "label")
+    level = cells["level"].rle_id().to_numpy()
+    return Table(level, cells["label"].to_numpy(), cells["n"].to_numpy().astype(float))
+
+
+def no_target_values() -> FeatureError:
+    return FeatureError("no row has a value of the target; check `target=`")

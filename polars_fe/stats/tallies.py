@@ -1,0 +1,115 @@
+"""Small summaries of whole columns: what is missing, how far from a centre, which few values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from polars_fe import exprs
+from polars_fe.graph import Value
+from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled
+
+# A look at this many rows tells most columns with many values from those with few.
+_GLANCE = 4096
+
+
+class Total(Statistic[Array]):
+    """A statistic whose summaries add up."""
+
+    def merge(self, left: Array, right: Array) -> Array:
+        total: Array = left + right
+        return total
+
+
+@dataclass(frozen=True)
+class Missing(Total):
+    """The number of missing values, and of rows."""
+
+    label = "missing values"
+
+    def summarize(self, batch: Batch) -> Array:
+        (series,) = batch.columns
+        nans = series.is_nan().sum() if series.dtype.is_float() else 0
+        return np.array([series.null_count() + nans, len(series)])
+
+
+@dataclass(frozen=True)
+class Deviations(Total):
+    """The sum of distances from `anchor + offset`, in `unit`s so that it can't overflow."""
+
+    anchor: float
+    offset: float
+    unit: float
+    label = "deviations"
+
+    def summarize(self, batch: Batch) -> Array:
+        gaps = finite(floats(batch.columns[0])) - self.anchor
+        gaps -= self.offset
+        gaps /= self.unit
+        return np.array([np.abs(gaps, out=gaps).sum()])
+
+
+@dataclass(frozen=True)
+class FewValues(Statistic[pl.Series]):
+    """The sorted distinct values, null too; or just `most + 1` of them if there are more."""
+
+    most: int
+    label = "distinct values"
+
+    def summarize(self, batch: Batch) -> pl.Series:
+        (series,) = batch.columns
+        seen = self._distinct(series.head(_GLANCE + self.most))
+        return seen if len(seen) > self.most else self._distinct(series)
+
+    def merge(self, left: pl.Series, right: pl.Series) -> pl.Series:
+        return self._distinct(pl.concat([left, right]))
+
+    def _distinct(self, series: pl.Series) -> pl.Series:
+        values = series.unique()
+        if values.dtype.is_float():
+            values = values.fill_nan(None).unique()
+        return values.sort().head(self.most + 1).rechunk()
+
+
+@dataclass(frozen=True)
+class Fingerprint(Total):
+    """A hash of the values in their order: the same for equal columns of one data set."""
+
+    label = "fingerprint"
+    needs_row_numbers = True
+
+    def summarize(self, batch: Batch) -> Array:
+        (series,) = batch.columns
+        if exprs.is_text(series.dtype):
+            series = series.cast(pl.String)
+        elif exprs.is_number(series.dtype):
+            series = series.cast(pl.Float64).fill_nan(None)
+        rows = np.arange(batch.first_row, batch.first_row + len(series), dtype=np.uint64)
+        rows += series.hash().to_numpy()
+        return np.array([scrambled(rows).sum()])
+
+
+@dataclass(frozen=True)
+class Differences(Total):
+    """The number of rows where two columns of one kind differ. Missing equals missing."""
+
+    label = "comparison"
+
+    def summarize(self, batch: Batch) -> Array:
+        a, b = (s.cast(pl.String) if exprs.is_text(s.dtype) else s for s in batch.columns)
+        a, b = (s.fill_nan(None) if s.dtype.is_float() else s for s in (a, b))
+        if a.dtype == b.dtype:
+            return np.array([a.ne_missing(b).sum()])
+        # A cast may round, so the values must agree in both types.
+        a, b = (s.cast(pl.UInt8) if s.dtype == pl.Boolean else s for s in (a, b))
+        differs = a.cast(b.dtype, strict=False).ne_missing(b)
+        return np.array([(differs | b.cast(a.dtype, strict=False).ne_missing(a)).sum()])
+
+
+def for_numpy(x: Value) -> Value:
+    """The numbers in a type that NumPy has. Narrow types stay narrow, which saves memory."""
+    if isinstance(x.dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Float16 | pl.Null):
+        return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
+    return x
