@@ -7,6 +7,7 @@ from polars_fe.pipeline.fitted import FittedPipeline, load
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.selection.anova import anova_f, fisher_score
 from polars_fe.selection.dependence import chi2, mutual_info
+from polars_fe.selection.duplicates import drop_duplicated
 from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_missing, keep_best
 from polars_fe.selection.spread import mean_abs_deviation, missing_rate, variance
 from polars_fe.transforms.aggregate import aggregate
@@ -44,6 +45,7 @@ __all__ = [
     "date_parts",
     "drop",
     "drop_constant",
+    "drop_duplicated",
     "drop_low_variance",
     "drop_missing",
     "fisher_score",

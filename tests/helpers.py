@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import polars as pl
 import pytest
 from polars.io.plugins import register_io_source
+from polars.testing import assert_frame_equal
 
 from polars_fe import limits
 
@@ -33,3 +34,14 @@ class Counted:
             yield from frame.head(rows or len(frame)).iter_slices(50_000)
 
         return register_io_source(batches, schema=self.frames[0].schema)
+
+
+def assert_same(result, expected, tolerance=1e-9):
+    """Equal up to rounding, with NaN and null both as missing."""
+    missing_alike = pl.selectors.float().fill_nan(None)
+    assert_frame_equal(
+        result.with_columns(missing_alike),
+        expected.with_columns(missing_alike),
+        rel_tol=tolerance,
+        abs_tol=tolerance,
+    )

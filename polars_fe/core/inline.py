@@ -32,6 +32,8 @@ def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl
     keys = [*outer_keys, *transform.keys]
     if rule.aggregate:
         (aggregate,) = _inputs(transform.columns, (), [])
+        if (default := transform.call.options["default"]) is not None:
+            aggregate = aggregate.fill_null(pl.lit(default))
         return transform.modified(aggregate.over(map(as_expression, keys)) if keys else aggregate)
     target, folds = rule.supervision or (None, None)
     roles = [name for name in (target, folds) if isinstance(name, str)]

@@ -17,9 +17,9 @@ from polars_fe.pipeline.learner import Learner
 from polars_fe.pipeline.pause import collector_paused
 from polars_fe.pipeline.progress import scan_progress
 from polars_fe.pipeline.state import State, StepRecord
-from polars_fe.stats.base import Request
+from polars_fe.stats.base import UNANSWERED, Request, has_failed
 from polars_fe.stats.checksum import Order, RowOrder
-from polars_fe.stats.scan import UNANSWERED, InMemory, Source
+from polars_fe.stats.scan import InMemory, Source
 from polars_fe.stats.target import TASKS, Task, learn_target
 
 
@@ -152,9 +152,8 @@ class _Planner:
     def _advance(self, ready: list[Learner], answers: Iterator[object]) -> None:
         for learner in ready:
             own = [next(answers) for _ in learner.requests]
-            errors = [a for a in own if isinstance(a, FeatureError) and a is not UNANSWERED]
-            if errors or not any(answer is UNANSWERED for answer in own):
-                learner.advance([errors[0] if a is UNANSWERED else a for a in own])
+            if has_failed(own) or not any(answer is UNANSWERED for answer in own):
+                learner.advance(own)
 
     def _order_matters(self, requests: list[Request]) -> list[Value]:
         """The source columns to fingerprint, if this scan makes counted folds for an encoder."""

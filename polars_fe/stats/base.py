@@ -79,6 +79,20 @@ class Request(NamedTuple):
 Learning: TypeAlias = Generator[list[Request], list[Any], T]
 
 
+class _Unanswered(FeatureError):
+    """Stands for a summary whose scan was cut short by another statistic's error."""
+
+    def __reduce__(self) -> str:
+        return "UNANSWERED"
+
+
+UNANSWERED = _Unanswered("the scan was cut short")
+
+
+def has_failed(answers: Iterable[Any]) -> bool:
+    return any(isinstance(answer, FeatureError) and answer is not UNANSWERED for answer in answers)
+
+
 def ask(statistic: Statistic[S], *inputs: Value) -> Learning[S]:
     summary: S
     (summary,) = yield [Request(statistic, inputs)]
@@ -100,7 +114,10 @@ def together(learners: Iterable[Learning[T]]) -> Learning[list[T]]:
     answers: dict[int, Any] = dict.fromkeys(running)
     while True:
         asked: dict[int, list[Request]] = {}
-        for index, answer in answers.items():
+        # The learner whose statistic failed goes first, so that its error is the one raised.
+        for index, answer in sorted(
+            answers.items(), key=lambda pair: not has_failed(pair[1] or ())
+        ):
             try:
                 asked[index] = running[index].send(answer)
             except StopIteration as stop:

@@ -15,7 +15,7 @@ import polars as pl
 from polars_fe import limits, unstable
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, sources_of, with_row_numbers
-from polars_fe.stats.base import Aggregation, Batch, Learning, Request, Statistic
+from polars_fe.stats.base import UNANSWERED, Aggregation, Batch, Learning, Request, Statistic
 from polars_fe.stats.checksum import Checksum, SourceWatch
 from polars_fe.stats.pilot import Pilot, is_plain_parquet, pilot_rows
 
@@ -66,16 +66,6 @@ class Job:
         if summaries[0] is None:
             return self.absorb(summaries, pl.DataFrame(schema=schema).to_dict(), first_row, map)
         return summaries
-
-
-class _Unanswered(FeatureError):
-    """Stands for a summary whose scan was cut short by another statistic's error."""
-
-    def __reduce__(self) -> str:
-        return "UNANSWERED"
-
-
-UNANSWERED = _Unanswered("the scan was cut short")
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
