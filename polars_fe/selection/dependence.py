@@ -196,6 +196,6 @@ def _by_neighbours(c: Candidates, k: int, max_rows: int | None, seed: int) -> Le
             return neighbours.with_classes(y[order], levels[order], k, seed), 0.0, len(y)
         cells, n = np.unique(levels * len(target.classes) + y, return_counts=True)
         level, label = np.divmod(cells, len(target.classes))
-        return *_information_and_chance(Table(level, label, n.astype(float))), len(y)
+        return *_information_and_chance(Table.of_cells(level, label, n)), len(y)
 
     return np.array([estimate(series) for series in drawn.columns[1:]]).T

@@ -20,10 +20,11 @@ def independence_test(table: Table) -> tuple[float, int, float]:
     rows = labels.sum()
     expected = levels[table.level] * labels[table.label] / rows
     # An empty cell adds its expected count.
-    empty = levels @ (rows - np.bincount(table.level, labels[table.label])) / rows
-    statistic = ((table.n - expected) ** 2 / expected).sum() + empty
-    levels, labels = levels[levels > 0], labels[labels > 0]
-    return statistic, (len(levels) - 1) * (len(labels) - 1), levels.min() * labels.min() / rows
+    empty = levels * (rows - np.bincount(table.level, labels[table.label])) / rows
+    terms = np.bincount(table.level, (table.n - expected) ** 2 / expected) + empty
+    dof = (table.times[levels > 0].sum() - 1) * (np.count_nonzero(labels) - 1)
+    least = levels[levels > 0].min() * labels[labels > 0].min() / rows
+    return (terms * table.times).sum(), dof, least
 
 
 def chi2_tail(statistic: Array, dof: Array) -> tuple[Array, Array]:
@@ -45,13 +46,16 @@ def information(table: Table) -> float:
     levels, labels = table.margins()
     rows = labels.sum()
     ratio = table.n * rows / (levels[table.level] * labels[table.label])
-    return max(float((table.n * np.log(ratio)).sum() / rows), 0.0)
+    return max(float((table.times[table.level] * table.n * np.log(ratio)).sum() / rows), 0.0)
 
 
 def chance_information(table: Table) -> float:
     """The mean mutual information over all shuffles of the target."""
-    (a, a_times), (b, b_times) = (np.unique(m[m > 0], return_counts=True) for m in table.margins())
-    rows = table.n.sum()
+    levels, labels = table.margins()
+    a, size_of = np.unique(levels[levels > 0], return_inverse=True)
+    a_times = np.bincount(size_of, table.times[levels > 0])
+    b, b_times = np.unique(labels[labels > 0], return_counts=True)
+    rows = labels.sum()
     if a[-1] == rows or b[-1] == rows:
         return 0.0
     times = np.outer(a_times, b_times).ravel()

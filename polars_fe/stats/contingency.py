@@ -13,6 +13,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
 from polars_fe.stats.base import Array, Batch, Learning, ask, both, known
 from polars_fe.stats.counts import Counts, as_category
+from polars_fe.stats.identifiers import count_profiles
 from polars_fe.stats.moments import CACHED_ROWS
 from polars_fe.stats.quantiles import quantiles
 from polars_fe.stats.tallies import FewValues, Total, for_numpy
@@ -20,22 +21,34 @@ from polars_fe.stats.target import Target, Task, learn_target
 
 # Up to this many edges, comparing with each beats a binary search.
 _FEW_EDGES = 64
+# A column is counted by hash beyond its share of `limits.DISTINCT_VALUES`, were there this many.
+_COLUMNS_AT_THE_LIMIT = 40
 
 
 class Table(NamedTuple):
-    """The cells that aren't empty: their level of the feature, of the target, and their count."""
+    """The cells that aren't empty: their level of the feature, of the target, and their count.
+
+    Each level stands for `times[level]` categories that have the same counts.
+    """
 
     level: Array
     label: Array
     n: Array
+    times: Array
+
+    @classmethod
+    def of_cells(cls, level: Array, label: Array, n: Array) -> Table:
+        return cls(level, label, n.astype(float), np.ones(int(level.max(initial=0)) + 1, int))
 
     @classmethod
     def of(cls, dense: Array) -> Table:
         level, label = np.nonzero(dense)
-        return cls(level, label, dense[level, label].astype(float))
+        return cls.of_cells(level, label, dense[level, label])
 
     def margins(self) -> tuple[Array, Array]:
-        return np.bincount(self.level, self.n), np.bincount(self.label, self.n)
+        """The rows of one category of each level, and of each label."""
+        rows = self.n * self.times[self.level]
+        return np.bincount(self.level, self.n), np.bincount(self.label, rows)
 
 
 class Labels(NamedTuple):
@@ -93,8 +106,9 @@ def _quantile_edges(x: Value, bins: int) -> Learning[Array]:
     if not found.n[0]:
         return np.zeros(0)
     low, inner = found.values[0, 0], found.values[0, 1:-1]
-    # An edge at the least value would split nothing off, so it moves just above.
-    return np.unique(np.maximum(inner, np.nextafter(low, np.inf)))
+    edges = np.unique(inner[inner > low])
+    # As in `bin_quantile`: if all edges fell on the least value, it gets a bin to itself.
+    return edges if len(edges) else np.nextafter([low], np.inf)
 
 
 def _edges(x: Value, bins: int) -> Learning[Array | None]:
@@ -161,15 +175,14 @@ def tabulate(x: Value, edges: Array | None, labels: Labels) -> Learning[Table]:
 
 
 def _category_table(x: Value, labels: Labels) -> Learning[Table]:
-    too_many = (
-        f"it has more than {limits.DISTINCT_VALUES:,} pairs of a value and a class, which is the "
-        "limit; if it is an identifier, leave it out of `columns`, else use `group_rare` first"
-    )
-    statistic = Counts(("level", "label"), most=limits.DISTINCT_VALUES, too_many=too_many)
-    tables = statistic.compacted((yield from ask(statistic, as_category(x), labels.value)))
+    x, most = as_category(x), limits.DISTINCT_VALUES // _COLUMNS_AT_THE_LIMIT
+    statistic = Counts(("level", "label"), enough=most)
+    tables = statistic.compacted((yield from ask(statistic, x, labels.value)))
+    if tables.compact_rows > most:
+        return Table(*(yield from count_profiles(x, labels.value, labels.size)))
     cells = tables.parts[0].drop_nulls("label").sort("level", "label")
     level = cells["level"].rle_id().to_numpy()
-    return Table(level, cells["label"].to_numpy(), cells["n"].to_numpy().astype(float))
+    return Table.of_cells(level, cells["label"].to_numpy(), cells["n"].to_numpy())
 
 
 def no_target_values() -> FeatureError:
