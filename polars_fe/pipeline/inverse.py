@@ -1,0 +1,209 @@
+"""Going back from outputs to inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe import exprs
+from polars_fe.core.learned import Params
+from polars_fe.core.operation import Expression, Operation, place_of
+from polars_fe.core.rule import as_number, unchanged
+from polars_fe.errors import FeatureError, blaming
+from polars_fe.frames import as_polars
+from polars_fe.graph import Formula, Plan, Value, layered
+from polars_fe.pipeline.conform import conformed
+from polars_fe.pipeline.state import State
+from polars_fe.stats.groups import Groups
+from polars_fe.stats.scan import SMALL_ROWS, run_plan
+
+
+class _Found(NamedTuple):
+    """A value of the pipeline, as computed from the frame's `columns`, and what to call it."""
+
+    value: Value
+    name: str
+    columns: tuple[str, ...]
+
+
+class _Walk:
+    """The operations undone in reverse order, as far as the frame's columns allow."""
+
+    def __init__(self, state: State, schema: Mapping[str, pl.DataType]) -> None:
+        self.given = {name: Value(name, dtype) for name, dtype in schema.items()}
+        self.found: dict[Value, _Found] = {}
+        for name, value in self.given.items():
+            if meant := state.outputs.get(name) or state.sources.get(name):
+                self.found[meant] = _Found(value, name, (name,))
+        self.undone: set[Value] = set()
+
+    def undo(self, operation: Operation | Expression) -> None:
+        if not isinstance(operation, Operation) or operation.rule.invert is None:
+            return
+        outputs = zip(operation.written, operation.outputs or (), strict=True)
+        held = {name: output for name, output in outputs if output in self.found}
+        if not held:
+            return
+        with blaming(place_of(operation.call, operation.inputs)):
+            values = self._inverted(operation, {n: self.found[v].value for n, v in held.items()})
+        self.undone.update(held.values())
+        found = [self.found[output] for output in held.values()]
+        columns = tuple(dict.fromkeys(name for each in found for name in each.columns))
+        one_to_one = not operation.rule.names and not operation.rule.joint
+        for original, value in zip(operation.inputs, values, strict=False):
+            # A value inside a nest has no name of its own.
+            is_inner = original.origin is not None and original.origin.step == operation.step
+            name = found[0].name if one_to_one and is_inner else original.name
+            # Of several ways back, the column's own is better than a copy's.
+            if original not in self.found or (one_to_one and found[0].name == original.name):
+                self.found[original] = _Found(value, name, columns)
+
+    def _inverted(self, operation: Operation, outputs: dict[str, Value]) -> list[Value]:
+        rule, first = operation.rule, next(iter(outputs.values()))
+        assert rule.invert is not None
+        if rule.invert is unchanged:
+            return [first]
+        if operation.dtype.is_float():
+            outputs = {name: as_number(value) for name, value in outputs.items()}
+        elif not rule.names:
+            outputs = {name: _typed(value, operation.dtype) for name, value in outputs.items()}
+        params = Params(operation.prepared, operation.learned, self._groups(operation))
+        params.split = operation.split
+        params.knows(*outputs.values())
+        refs = {name: value.ref for name, value in outputs.items()}
+        made = rule.invert(refs if rule.names or rule.joint else next(iter(refs.values())), params)
+        values = []
+        for original, prepared, expr in zip(
+            operation.inputs, operation.prepared, made if rule.joint else [made], strict=False
+        ):
+            dtype = original.dtype if original.dtype.is_float() else prepared.dtype
+            values.append(Value(original.name, dtype, params.formula(expr.cast(dtype))))
+        return values
+
+    def _groups(self, operation: Operation) -> Groups | None:
+        if operation.groups is None:
+            return None
+        return Groups([self._key(key) for key in operation.keys], operation.groups.table)
+
+    def _key(self, key: Value) -> Value:
+        """A key of groups: from the frame, or made again from what the frame holds."""
+        if key in self.found:
+            value = self.found[key].value
+            if value.formula and value.dtype.is_float() and key.dtype.is_integer():
+                value = value.derive(value.ref.round(), value.dtype)
+            value = _typed(value, key.dtype)
+            return Value(key.name, key.dtype, Formula(value.ref, [value]))
+        origin = key.origin
+        if origin is None:
+            raise FeatureError(
+                f"it learned by group, so it needs a frame that also has the column {key.name!r}"
+            )
+        inputs = [self._key(value) for value in origin.inputs]
+        if isinstance(origin, Expression):
+            return Value(key.name, key.dtype, Formula(origin.expr, inputs, by_name=True))
+        twin = replace(origin, inputs=inputs, groups=self._groups(origin), folds=None, outputs=None)
+        twin.dtype = origin.dtype
+        remade: Value = twin.build()[origin.outputs.index(key)]
+        return remade
+
+    def run(self, frame: Any, wanted: Mapping[str, Value]) -> Any:
+        plan = Plan(wanted.values(), training=False)
+        layers = [[exprs.column(value.name).alias(value.key) for value in plan.inputs]]
+        outputs = [value.ref.alias(name) for name, value in wanted.items()]
+        if isinstance(frame, pl.LazyFrame):
+            return layered(frame, layers + plan.layers).select(outputs)
+        return run_plan(frame, layers + plan.layers, outputs, frame.height < SMALL_ROWS)
+
+
+def _typed(value: Value, dtype: pl.DataType) -> Value:
+    if value.dtype == dtype:
+        return value
+    expr = conformed(value.ref, value.dtype, dtype, value.name)
+    if expr is None:
+        raise FeatureError(
+            f"column {value.name!r} was fitted as {dtype}; cast it, got {value.dtype}"
+        )
+    return value.derive(expr, dtype)
+
+
+def inverse_transform(state: State, frame: Any) -> Any:
+    """Each output goes back as far as its steps have inverses; other columns come through."""
+    frame = as_polars(frame)
+    walk = _Walk(state, frame.collect_schema())
+    for operation in reversed(state.operations):
+        walk.undo(operation)
+    ends: dict[str, _Found] = {}
+    used = {name for value in walk.undone for name in walk.found[value].columns}
+    # Where two values claim a name, the earlier one in the pipeline has it.
+    for value in sorted(walk.found.keys() - walk.undone, key=lambda value: value.serial):
+        found = walk.found[value]
+        if ends.setdefault(found.name, found) is not found:
+            used.difference_update(found.columns)
+    by_place: dict[str, list[_Found]] = {name: [] for name in walk.given}
+    for found in ends.values():
+        by_place[found.columns[0]].append(found)
+    wanted: dict[str, Value] = {}
+    for name, value in walk.given.items():
+        wanted.update({found.name: found.value for found in by_place[name]})
+        if name not in used and name not in ends:
+            wanted[name] = value
+    return walk.run(frame, wanted)
+
+
+def inverse_target(state: State, predictions: Any) -> Any:
+    """The predictions in the target's own units, in the kind of container that they came in."""
+    if not state.targets:
+        raise FeatureError("the pipeline has no target; name it in `fit(..., target=...)`")
+    target = state.targets[0]
+    if isinstance(predictions, pl.Series):
+        return _target_undone(state, predictions.to_frame(target))[target].alias(predictions.name)
+    if isinstance(predictions, pl.DataFrame | pl.LazyFrame | dict) or hasattr(
+        predictions, "columns"
+    ):
+        return _target_undone(state, as_polars(predictions))
+    array = np.asarray(predictions)
+    if array.ndim > 2 or array.shape[1:] not in ((), (1,)):
+        raise FeatureError(f"`predictions` must be one column, got the shape {array.shape}")
+    flat = array.ravel()
+    series = pl.Series(target, flat.tolist() if flat.dtype == object else flat, strict=False)
+    undone = _target_undone(state, series.to_frame())[target]
+    if array.ndim == 0:
+        return undone.item()
+    if isinstance(predictions, list | tuple):
+        return undone.to_list() if array.ndim == 1 else [[value] for value in undone]
+    return undone.to_numpy(writable=True).reshape(array.shape)
+
+
+def _target_undone(state: State, frame: Any) -> Any:
+    target, schema = state.targets[0], frame.collect_schema()
+    if target not in schema:
+        raise FeatureError(
+            f"the predictions must be in a column called {target!r}, got {schema.names()[:20]}"
+        )
+    if target not in state.outputs:
+        raise FeatureError(f"a step dropped the target; keep it in the pipeline, got {target!r}")
+    chain, value = [], state.outputs[target]
+    while (origin := value.origin) is not None:
+        if not isinstance(origin, Operation) or origin.rule.invert is None:
+            raise FeatureError(
+                "a step on the target has no inverse; use a transform that has one, such as "
+                f"`fe.log`, got {state.steps[origin.step].text}"
+            )
+        chain.append(origin)
+        value = origin.inputs[0]
+    walk = _Walk(state, schema)
+    # Later steps may have encoded the keys of the target's groups.
+    needed = set(chain)
+    upstream = {key for operation in chain for key in operation.keys if key not in walk.found}
+    for operation in state.operations:
+        if isinstance(operation, Operation) and upstream.intersection(operation.inputs):
+            needed.add(operation)
+            upstream.update(operation.outputs or ())
+    for operation in reversed(state.operations):
+        if operation in needed:
+            walk.undo(operation)
+    return walk.run(frame, {**walk.given, target: walk.found[value].value})
