@@ -18,7 +18,7 @@ from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambl
 
 _LAST_KEY = 2**64 - 1
 # A key, its count and the work of sorting them take as much memory as this many numbers.
-_COST_OF_A_KEY = 3
+_COST_OF_A_KEY = 6
 
 
 class Keys(NamedTuple):
@@ -99,7 +99,6 @@ def count_profiles(x: Value, y: Value, classes: int) -> Learning[tuple[Array, Ar
     while first <= _LAST_KEY:
         runs, last, _ = yield from ask(KeyCounts(first, class_bits), x, y)
         parts.append(_profiles(*_added_up(runs), class_bits))
-        del runs
         first = last + 1
     widths, labels, counts, times = map(np.concatenate, zip(*parts, strict=True))
     return np.repeat(np.arange(len(widths)), widths), labels, counts.astype(float), times
