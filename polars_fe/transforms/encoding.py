@@ -1,0 +1,411 @@
+"""Categories as indicators, codes and frequencies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_fe import checks, exprs, limits
+from polars_fe.core.data import Data, with_group
+from polars_fe.core.learned import Learned, Params
+from polars_fe.core.resolve import Columns
+from polars_fe.core.rule import Outputs, Rule, always, from_data
+from polars_fe.core.transform import transform
+from polars_fe.errors import FeatureError, LimitError
+from polars_fe.graph import Value
+from polars_fe.stats.base import Batch, Learning, ask, no_values
+from polars_fe.stats.counts import (
+    Counts,
+    Tables,
+    as_category,
+    count,
+    count_frequent,
+    too_many_values,
+)
+from polars_fe.stats.tallies import Missing
+from polars_fe.transforms.categories import (
+    check_categories,
+    declared,
+    labels_of,
+    row_of,
+    with_overall,
+)
+
+# Categories that `group_rare` counts at first. A column with no more takes a single scan.
+_HELD_CATEGORIES = 50_000
+# So many rows show most identifiers for what they are, before a whole column is counted.
+_GLANCE = 20_000
+
+
+class FewCounts(Counts):
+    """Counts that refuse a column beyond `most` on a look at its first rows, if they can."""
+
+    def summarize(self, batch: Batch) -> Tables:
+        if len(batch.columns[0]) > 20 * _GLANCE:
+            super().summarize(batch._replace(columns=[batch.columns[0].head(_GLANCE)]))
+        return super().summarize(batch)
+
+
+class ItemCounts(Counts):
+    """Counts of the items of lists."""
+
+    def summarize(self, batch: Batch) -> Tables:
+        items = batch.columns[0].explode(empty_as_null=False).drop_nulls()
+        return super().summarize(batch._replace(columns=[items]))
+
+
+def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
+    checks.count("max_categories", max_categories)
+    checks.one_of("keep", keep, (True, False))
+    kinds = (pl.DataType, type(pl.UInt8))
+    usable = isinstance(dtype, kinds) and (dtype.is_integer() or dtype.is_float())  # type: ignore[attr-defined]
+    must = "be a Polars integer, float or Boolean type"
+    checks.require(usable or dtype == pl.Boolean, "dtype", must, dtype)
+    return always(dtype)(())
+
+
+def _too_many(max_categories: int) -> str:
+    return (
+        "it has more categories than `max_categories`; use `group_rare` first, use "
+        f"`target_encode`, drop it if it is an identifier, or raise that limit of {max_categories:,}"
+    )
+
+
+def _checked(categories: pl.Series, max_categories: int) -> Learned:
+    if categories.count() > max_categories:
+        raise LimitError(_too_many(max_categories))
+    checks.output_width(len(categories), "use `group_rare` first")
+    if categories.has_nulls() and "missing" in labels_of(categories):
+        raise FeatureError(
+            "its missing values and one of its categories would share a column; use `impute` or "
+            "`mark_missing` first, or rename the category 'missing'"
+        )
+    return Learned(with_group(categories.to_frame()))
+
+
+def _counted(kind: type[Counts], x: Value, max_categories: int) -> Learning[pl.Series]:
+    statistic = kind(("category",), most=max_categories + 1, too_many=_too_many(max_categories))
+    categories = (yield from count(statistic, x))["category"]
+    if not categories.count():
+        raise no_values()
+    return categories
+
+
+def _column_names(p: Params) -> list[str]:
+    return [f"{p.name}_{text}" for text in labels_of(p.table["category"]).fill_null("missing")]
+
+
+def _restored(row: pl.Expr, p: Params) -> pl.Expr:
+    return p.at("category", row).cast(p.dtype, strict=False)
+
+
+@transform
+def one_hot(
+    columns: Columns,
+    categories: Sequence[Any] | None = None,
+    *,
+    drop_first: bool = False,
+    dtype: Any = pl.UInt8,
+    max_categories: int = 1000,
+    keep: bool = False,
+) -> Rule:
+    """One indicator for each category, named `{column}_{category}`. An unseen one gives zeros.
+
+    A fit that meets missing values adds `{column}_missing`; so does a last `None` in `categories`.
+    Without that column they give zeros, or nulls under `drop_first`. Inline, it needs
+    `categories`, an `Enum` or a `Boolean`. All groups of `.over` share the same columns.
+
+    >>> df = pl.DataFrame({"c": ["b", "a", None]})
+    >>> fe.one_hot("c").fit(df).transform(df)
+    shape: (3, 3)
+    ┌─────┬─────┬───────────┐
+    │ c_a ┆ c_b ┆ c_missing │
+    │ --- ┆ --- ┆ ---       │
+    │ u8  ┆ u8  ┆ u8        │
+    ╞═════╪═════╪═══════════╡
+    │ 0   ┆ 1   ┆ 0         │
+    │ 1   ┆ 0   ┆ 0         │
+    │ 0   ┆ 0   ┆ 1         │
+    └─────┴─────┴───────────┘
+    """
+    check_categories(categories, missing=True)
+    checks.one_of("drop_first", drop_first, (True, False))
+    kind = _indicator_type(dtype, max_categories, keep)
+
+    def learn(data: Data) -> Learning[Learned]:
+        known = declared(categories, data.x.dtype)
+        if known is None:
+            known = yield from _counted(FewCounts, data.x, max_categories)
+        elif categories is None and not data.inline and len(known) <= max_categories:
+            missing, _ = yield from ask(Missing(), data.x)
+            known = known.extend_constant(None, int(missing > 0))
+        return _checked(known, max_categories)
+
+    def apply(x: pl.Expr, p: Params) -> Outputs:
+        names = _column_names(p)
+        # Every output reads the codes, so the narrower they are, the faster.
+        narrow = pl.UInt8 if len(names) < 256 else pl.UInt32
+        code = row_of(x, p).fill_null(len(names)).cast(narrow)
+        if drop_first and not p.table["category"].has_nulls():
+            code = pl.when(x.is_not_null()).then(code)
+        code = p.bind(code)
+        return [
+            (name, _indicator(code, i, narrow).cast(kind))
+            for i, name in enumerate(names)
+            if i or not drop_first
+        ]
+
+    def invert(outputs: Mapping[str, pl.Expr], p: Params) -> pl.Expr:
+        names = _column_names(p)
+        hot = {i: outputs[n].cast(pl.Float64) > 0.5 for i, n in enumerate(names) if n in outputs}
+        rows = [pl.when(is_hot).then(i) for i, is_hot in hot.items()]
+        # Zeros stand for the dropped category only if no other column is absent.
+        if drop_first and hot and len(hot) == len(names) - 1:
+            rows.append(pl.when(~pl.any_horizontal(hot.values())).then(0))
+        return _restored(pl.coalesce(*rows, pl.lit(None, pl.UInt32)), p)
+
+    return Rule(
+        apply, learn, invert, as_category, always(kind), from_data, replaces=not keep, any_type=True
+    )
+
+
+def _indicator(code: pl.Expr, number: int, dtype: type[pl.DataType]) -> pl.Expr:
+    """1 where the code is the number, else 0: arithmetic is faster than a cast of `==`."""
+    one = pl.lit(1, dtype)
+    return code.xor(pl.lit(number, dtype)).clip(upper_bound=one).xor(one)
+
+
+def _as_items(x: Value) -> Value:
+    if not isinstance(x.dtype, pl.List | pl.Array):
+        raise FeatureError(f"it needs lists, but has type {x.dtype}; `str.split` makes them")
+    item = Value(x.name, always(x.dtype.inner)(()))
+    plain = as_category(item)
+    if plain is item and isinstance(x.dtype, pl.List):
+        return x
+
+    def convert(ref: pl.Expr) -> pl.Expr:
+        lists = ref.cast(pl.List(item.dtype))
+        return lists if plain is item else lists.list.eval(plain.notes["conversion"](pl.element()))
+
+    return x.converted("items", convert, pl.List(plain.dtype))
+
+
+@transform
+def multi_hot(
+    columns: Columns,
+    categories: Sequence[Any] | None = None,
+    *,
+    dtype: Any = pl.UInt8,
+    max_categories: int = 1000,
+    keep: bool = False,
+) -> Rule:
+    """One indicator for each category that a column of lists holds: `{column}_{category}`.
+
+    Unseen and missing items are skipped, and a missing list gives nulls. Inline, it needs
+    `categories`, or lists of an `Enum` or of `Boolean`.
+
+    >>> pl.DataFrame({"t": [["a", "b"], ["b"], []]}).select(fe.multi_hot("t", ["a", "b"]))
+    shape: (3, 2)
+    ┌─────┬─────┐
+    │ t_a ┆ t_b │
+    │ --- ┆ --- │
+    │ u8  ┆ u8  │
+    ╞═════╪═════╡
+    │ 1   ┆ 1   │
+    │ 0   ┆ 1   │
+    │ 0   ┆ 0   │
+    └─────┴─────┘
+    """
+    check_categories(categories)
+    kind = _indicator_type(dtype, max_categories, keep)
+
+    def learn(data: Data) -> Learning[Learned]:
+        known = declared(categories, _item_type(data.x.dtype))
+        if known is None:
+            known = yield from _counted(ItemCounts, data.x, max_categories)
+        return _checked(known, max_categories)
+
+    def apply(x: pl.Expr, p: Params) -> Outputs:
+        # Fold each list into words of 64 bits once, so that no output has to search it.
+        place = exprs.position(pl.element(), _item_type(p.dtype), p.table["category"])
+        places = p.bind(x.list.eval(place).list.unique())
+        names, outputs = _column_names(p), []
+        for start in range(0, len(names), 64):
+            part = names[start : start + 64]
+            bits = pl.Series([0] * start + [1 << i for i in range(len(part))], dtype=pl.UInt64)
+            word = p.bind(places.list.eval(exprs.pick(bits, pl.element())).list.sum())
+            outputs += [
+                (name, ((word & pl.lit(1 << i, pl.UInt64)) > 0).cast(kind))
+                for i, name in enumerate(part)
+            ]
+        return outputs
+
+    return Rule(apply, learn, None, _as_items, always(kind), from_data, replaces=not keep)
+
+
+def _item_type(dtype: pl.DataType) -> pl.DataType:
+    assert isinstance(dtype, pl.List)
+    return always(dtype.inner)(())
+
+
+@transform
+def ordinal(columns: Columns, categories: Sequence[Any] | None = None) -> Rule:
+    """Number the categories from 0: as given, in an `Enum`'s order, or else sorted.
+
+    Unseen categories and missing values give null.
+
+    >>> pl.DataFrame({"size": ["L", "S", "?"]}).select(fe.ordinal("size", ["S", "M", "L"]))
+    shape: (3, 1)
+    ┌──────┐
+    │ size │
+    │ ---  │
+    │ u32  │
+    ╞══════╡
+    │ 2    │
+    │ 0    │
+    │ null │
+    └──────┘
+    """
+    check_categories(categories)
+
+    def learn(data: Data) -> Learning[Learned]:
+        if (known := declared(categories, data.x.dtype)) is not None:
+            table = with_group(known.to_frame())
+        else:
+            table = (yield from data.counts(category=data.x)).drop_nulls().drop("n")
+            if table.is_empty() and not data.inline:
+                raise no_values()
+            table = with_overall(table, data.size)
+        groups = table["group"].to_numpy()
+        codes = pl.int_range(len(table), eager=True) - groups.searchsorted(groups)
+        return Learned(table.with_columns(code=codes.cast(pl.UInt32)))
+
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        return row_of(x, p) - p.first_row if p.groups else row_of(x, p)
+
+    def invert(y: pl.Expr, p: Params) -> pl.Expr:
+        code = y.cast(pl.Float64).round().cast(pl.UInt32, strict=False).cast(pl.Int64)
+        row = code + p.first_row
+        return _restored(pl.when(p.at("code", row) == code).then(row), p)
+
+    return Rule(apply, learn, invert, as_category, always(pl.UInt32), any_type=True)
+
+
+@transform
+def group_rare(
+    columns: Columns,
+    *,
+    min_frequency: float = 0.01,
+    max_categories: int | None = None,
+    label: str = "rare",
+) -> Rule:
+    """Replace rare and unseen categories with `label`. The result is text; missing stays missing.
+
+    A category stays if it has at least `min_frequency` rows: a float is a share of all rows, and
+    an integer is a count. `max_categories` bounds the result, with the label as one of them. The
+    fit holds only candidates, so an identifier of any length is safe.
+
+    >>> pl.DataFrame({"c": ["a", "a", "b"]}).select(fe.group_rare("c", min_frequency=2))
+    shape: (3, 1)
+    ┌──────┐
+    │ c    │
+    │ ---  │
+    │ str  │
+    ╞══════╡
+    │ a    │
+    │ a    │
+    │ rare │
+    └──────┘
+    """
+    is_count = checks.is_count(min_frequency)
+    usable = checks.is_number(min_frequency) and min_frequency >= 0
+    must = "be a share from 0 to 1, or a whole count"
+    checks.require(
+        usable and (is_count or min_frequency <= 1), "min_frequency", must, min_frequency
+    )
+    if max_categories is not None:
+        checks.count("max_categories", max_categories, 2)
+    checks.require(isinstance(label, str), "label", "be text", label)
+
+    def frequent(table: pl.DataFrame, rows: pl.Expr) -> pl.DataFrame:
+        # A division of columns, since one by a literal can miss an exact share by a digit.
+        share = table["n"].to_numpy() / table.select(rows).to_series().to_numpy()
+        kept = table.filter((table["n"] if is_count else share) >= min_frequency)
+        kept = kept.drop_nulls("category")
+        if max_categories is None:
+            return kept
+        return kept.filter(
+            pl.col("n").rank("ordinal", descending=True).over("group") < max_categories
+        )
+
+    def sketched(x: Value) -> Learning[tuple[pl.DataFrame, bool]]:
+        held = _HELD_CATEGORIES
+        while True:
+            table, rows, others = yield from count_frequent(x, held)
+            kept = frequent(with_group(table), pl.lit(rows))
+            is_full = len(kept) + 1 == max_categories
+            least = min_frequency if is_count else min_frequency * rows
+            least = kept["n"].to_numpy().min() if is_full else max(least, 1)
+            if others < least:
+                return kept, bool(others or table["category"].count())
+            if held >= limits.DISTINCT_VALUES:
+                raise too_many_values()
+            # No category that the sketch drops has more than `rows / held` rows.
+            held = min(max(math.ceil(rows / least), 2 * held), 10 * held, limits.DISTINCT_VALUES)
+
+    def learn(data: Data) -> Learning[Learned]:
+        if data.keys:
+            table = yield from data.counts(category=data.x)
+            valued = table.drop_nulls("category")["group"]
+            kept = with_overall(frequent(table, pl.col("n").sum().over("group")), data.size, valued)
+            has_values = len(valued) > 0
+        else:
+            kept, has_values = yield from sketched(data.x)
+        if not (has_values or data.inline):
+            raise no_values()
+        if label in labels_of(kept["category"]):
+            raise FeatureError(
+                f"rare categories would merge with a frequent one; pass another `label=`, "
+                f"got {label!r}"
+            )
+        return Learned(kept.rename({"n": "count"}))
+
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        labels = labels_of(p.table["category"]).extend_constant(label, 1)
+        return exprs.pick(
+            labels, pl.when(x.is_not_null()).then(row_of(x, p).fill_null(len(p.table)))
+        )
+
+    return Rule(apply, learn, None, as_category, always(pl.String), any_type=True)
+
+
+@transform
+def frequency_encode(columns: Columns) -> Rule:
+    """Replace each category with its share of the rows. Missing is a category; unseen gives 0.
+
+    >>> pl.DataFrame({"c": ["a", "a", "b", None]}).select(fe.frequency_encode("c"))
+    shape: (4, 1)
+    ┌──────┐
+    │ c    │
+    │ ---  │
+    │ f64  │
+    ╞══════╡
+    │ 0.5  │
+    │ 0.5  │
+    │ 0.25 │
+    │ 0.25 │
+    └──────┘
+    """
+
+    def learn(data: Data) -> Learning[Learned]:
+        table = yield from data.counts(category=data.x)
+        share = pl.col("n") / pl.col("n").sum().over("group")
+        return Learned(table.select("group", "category", frequency=share))
+
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        return p.at("frequency", row_of(x, p)).fill_null(0.0)
+
+    return Rule(apply, learn, None, as_category, always(pl.Float64), any_type=True)
