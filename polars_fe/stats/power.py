@@ -41,24 +41,32 @@ class LogGrid(Statistic[Grid]):
     def summarize(self, batch: Batch) -> Grid:
         if self.groups:
             values, group = finite_by_group(*batch.columns)
-            return self._of(values, 2 * group + (values < 0))
+            logs, parts = self._logs(values), 2 * group + (values < 0)
+            return _binned(parts, logs, None, None, range_by_group(logs, parts, 2 * self.groups))
         values = finite(floats(batch.columns[0]))
-        step = 4 * CACHED_ROWS
-        blocks = [values[start : start + step] for start in range(0, len(values) or 1, step)]
-        grids = [self._of(block, (block < 0).astype(np.intp)) for block in blocks]
+        grids = []
+        for start in range(0, len(values) or 1, CACHED_ROWS):
+            block = values[start : start + CACHED_ROWS]
+            negative = block < 0
+            sides = (
+                [block.compress(~negative), block.compress(negative)] if negative.any() else [block]
+            )
+            for part, logs in enumerate(map(self._logs, sides)):
+                ends = Range(np.full(2, np.inf), np.full(2, -np.inf))
+                ends.low[part], ends.high[part] = (
+                    logs.min(initial=np.inf),
+                    logs.max(initial=-np.inf),
+                )
+                grids.append(_binned(part, logs, None, None, ends))
         return grids[0] if len(grids) == 1 else _joined(grids)
 
-    def _of(self, values: Array, part: Array) -> Grid:
+    def _logs(self, values: Array) -> Array:
         if not self.signed and (lowest := values.min(initial=1)) <= 0:
             raise FeatureError(
                 f"Box-Cox needs values above zero; use `yeo_johnson` for this column, got {lowest}"
             )
-        logs = np.log1p(np.abs(values)) if self.signed else np.log(values)
-        if self.groups or part.any() or not len(logs):
-            ends = range_by_group(logs, part, 2 * max(self.groups, 1))
-            return _binned(part, logs, None, None, ends)
-        ends = Range(np.array([logs.min(), np.inf]), np.array([logs.max(), -np.inf]))
-        return _binned(0, logs, None, None, ends)
+        logs: Array = np.log1p(np.abs(values)) if self.signed else np.log(values)
+        return logs
 
     def merge(self, left: Grid, right: Grid) -> Grid:
         return _joined([left, right])
