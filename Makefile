@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: test lint demo bench
+.PHONY: test lint demo bench docs
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -q -n 2
@@ -9,6 +9,9 @@ lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
+
+docs: .venv-dev/ready
+	.venv-dev/bin/python docs/reference.py
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/flights.py

@@ -6,13 +6,14 @@ from polars_fe.errors import FeatureError, LimitError
 from polars_fe.pipeline.fitted import FittedPipeline, load
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.selection.anova import anova_f, fisher_score
-from polars_fe.selection.dependence import chi2, mutual_info
+from polars_fe.selection.dependence import chi2, information_value, mutual_info
 from polars_fe.selection.duplicates import drop_duplicated
 from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_missing, keep_best
 from polars_fe.selection.spread import mean_abs_deviation, missing_rate, variance
 from polars_fe.transforms.aggregate import aggregate
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
 from polars_fe.transforms.distribution import box_cox, yeo_johnson
+from polars_fe.transforms.encoding import frequency_encode, group_rare, multi_hot, one_hot, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
 from polars_fe.transforms.missing import impute, is_missing, mark_missing, to_number
 from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
@@ -49,7 +50,10 @@ __all__ = [
     "drop_low_variance",
     "drop_missing",
     "fisher_score",
+    "frequency_encode",
+    "group_rare",
     "impute",
+    "information_value",
     "interactions",
     "is_missing",
     "keep_best",
@@ -61,8 +65,11 @@ __all__ = [
     "mean_abs_deviation",
     "min_max",
     "missing_rate",
+    "multi_hot",
     "mutual_info",
     "normalize",
+    "one_hot",
+    "ordinal",
     "polynomial",
     "power",
     "quantile_transform",

@@ -19,6 +19,15 @@ def column(name: str) -> pl.Expr:
     return pl.col(name)
 
 
+def unnamed(expr: pl.Expr) -> pl.Expr:
+    """Without its outer renames; `undo_aliases` would also rename the fields of structs inside."""
+    while len(inner := expr.meta.pop()) == 1:
+        if not expr.meta.undo_aliases().meta.eq(inner[0].meta.undo_aliases()):
+            break
+        (expr,) = inner
+    return expr
+
+
 def is_text(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
 

@@ -52,11 +52,11 @@ def test_inline_equals_fitted(name, keys):
             step_of(name).over(keys).fit(TRAIN, target="y")
     else:
         step = step_of(name).over(keys) if keys else step_of(name)
-        eager = TRAIN.select(step)
+        eager = TRAIN.with_columns(step).select(pl.selectors.by_name(TRAIN.select(step).columns))
         fitted = step.fit(TRAIN, target="y").transform(TRAIN, training=True)
         assert eager.width
         assert_same(eager, fitted.select(pl.selectors.by_name(eager.columns)))
-        assert_same(TRAIN.lazy().select(step).collect(), eager)
+        assert_same(TRAIN.lazy().with_columns(step).collect()[eager.columns], eager)
 
 
 @pytest.mark.parametrize("name", sorted(TRANSFORMS.keys() - {"pca", "lda"}))

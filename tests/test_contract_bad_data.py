@@ -72,7 +72,9 @@ def test_every_type_of_number_gives_what_floats_give(name):
 @everything
 def test_booleans_count_as_zero_and_one(name):
     flags = WHOLE > 2
-    result, expected = attempt(name, flags), attempt(name, flags.cast(pl.Int8))
+    # Neighbours are for numbers, so that estimator counts a flag as two labels.
+    plain = flags.cast(pl.String if name == "mutual_info knn" else pl.Int8)
+    result, expected = attempt(name, flags), attempt(name, plain)
     if name in NOT_FOR_NUMBERS:
         assert_refused_by_type(result, pl.Boolean)
     elif name == "box_cox":
@@ -109,7 +111,14 @@ def test_dates_are_labels_or_are_refused_by_name(name, dtype):
     elif isinstance(result, fe.FeatureError):
         assert_refused_by_type(result, dtype)
     else:
-        assert name in ("date_parts", "mark_missing", "aggregate", "chi2", "keep_mrmr")
+        assert name in (
+            "date_parts",
+            "mark_missing",
+            "aggregate",
+            "chi2",
+            "keep_mrmr",
+            "mutual_info knn",
+        )
 
 
 @everything
@@ -132,7 +141,7 @@ def test_nan_is_as_missing_as_null_and_zero_has_no_sign(name):
     "name", sorted(TRANSFORMS.keys() - FOR_LABELS - NOT_FOR_NUMBERS - {"aggregate"})
 )
 def test_infinities_do_not_disturb_other_rows(name):
-    ends = pl.Series(SMOOTH).scatter([0, 1], [np.inf, -np.inf])
+    ends = pl.Series(SMOOTH).scatter([0, 1], [np.inf, np.inf if name == "box_cox" else -np.inf])
     result, expected = attempt(name, ends), attempt(name, ends.clone().scatter([0, 1], None))
     if isinstance(expected, fe.FeatureError):
         assert "impute" in str(expected)

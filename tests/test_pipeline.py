@@ -33,6 +33,7 @@ def test_steps_run_in_order_like_with_columns(df):
         fe.standardize(fe.max_abs(pl.col("b") + pl.col("a"))).over("g").name.suffix("_z"),
         (pl.col("a") * pl.col("b_z")).alias("b"),
         pl.lit(1).alias("one"),
+        (fe.log1p(fe.sqrt("b")) * pl.struct(k=pl.col("one")).struct.field("k")).name.map(str.upper),
     ]
     expected = df
     for step in steps:

@@ -173,7 +173,7 @@ def _native(operation: Operation, sources: list[Value], arguments: Sequence[pl.E
 
     refs = []
     for source, prepared, argument in zip(sources, operation.prepared, arguments, strict=False):
-        ref = bind(argument.meta.undo_aliases())
+        ref = bind(exprs.unnamed(argument))
         refs.append(ref if prepared is source else bind(prepared.notes["conversion"](ref)))
     pairs = operation.formulas(operation.params(bind=bind), refs)
     check_new_names([name for name, _ in pairs])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import exprs, unstable
 from polars_fe.core.call import Call
 from polars_fe.core.operation import Expression, Operation, place_of
 from polars_fe.core.resolve import (
@@ -158,7 +158,7 @@ class Binding:
         outputs = []
         with blaming(str(expr)):
             for resolved, dtype in resolve(expr, self.schema, hidden):
-                name, bare = resolved.meta.output_name(), resolved.meta.undo_aliases()
+                name, bare = resolved.meta.output_name(), exprs.unnamed(resolved)
                 inputs = self._roots(bare)
                 if not unstable.is_row_wise(bare, {value.name: value.dtype for value in inputs}):
                     raise FeatureError(
@@ -296,7 +296,7 @@ class Binding:
         assert isinstance(step.columns, pl.Expr)
         outputs = []
         for resolved, dtype in resolve(step.columns, self.schema, hidden):
-            name, bare = step.renamed(resolved.meta.output_name()), resolved.meta.undo_aliases()
+            name, bare = step.renamed(resolved.meta.output_name()), exprs.unnamed(resolved)
             # A count of rows names no column, but needs one to count.
             spare = keys or [value for n, value in self.columns.items() if n not in hidden]
             inputs = self._roots(bare) or spare[:1]

@@ -39,15 +39,10 @@ def fit_source(
         for name in targets:
             if name not in source.schema:
                 raise no_such_column(name, source.schema)
-        if source.rows == 0:
-            raise _no_rows()
+        source.check_has_rows()
         kept = select_names(passthrough, source.schema, targets)
     setting = Setting(next(iter(targets), None), targets, kept, task)
     return _Planner(steps, source, setting, progress).run()
-
-
-def _no_rows() -> FeatureError:
-    return FeatureError("the frame has no rows to learn from")
 
 
 def _named_targets(step: object) -> Iterator[str | None]:
@@ -141,8 +136,7 @@ class _Planner:
             scan_progress(self.progress, len(self.scans) + 1, self.source.rows) as on_rows,
         ):
             answers = iter(self.source.answer([*order, *requests], on_rows))
-            if self.source.rows == 0:
-                raise _no_rows()
+            self.source.check_has_rows()
             if order and (orders := next(answers)) is not UNANSWERED:
                 self._compare_order(ordered, orders)
         self.scans.append([_describe(learner) for learner in ready])

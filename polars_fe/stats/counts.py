@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from polars_fe import exprs, limits, unstable
@@ -45,7 +46,7 @@ class Counts(Statistic[Tables]):
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
         frame = pl.DataFrame([s.alias(name) for s, name in zip(batch.columns, names, strict=True)])
-        table = self._grouped(frame, pl.len().cast(pl.Int64).alias("n"))
+        table = self._grouped(frame, pl.len().alias("n"))
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
         return self._bounded(table, len(frame), 0, whole=batch.room is None)
@@ -60,19 +61,28 @@ class Counts(Statistic[Tables]):
             left.error + right.error,
         )
         loose = sum(map(len, joined.parts))
-        if len(joined.parts) < 64 and loose < max(2 * joined.compact_rows, _LOOSE_ROWS):
+        most_loose = min(max(2 * joined.compact_rows, _LOOSE_ROWS), 1.25 * limits.DISTINCT_VALUES)
+        if len(joined.parts) < 64 and loose < most_loose:
             return joined
         return self.compacted(joined)
 
     def compacted(self, tables: Tables) -> Tables:
         if len(tables.parts) == 1:
             return tables
-        table = self._grouped(pl.concat(tables.parts), pl.col("n").sum())
+        loose = pl.concat(tables.parts)
+        if len(loose) > limits.DISTINCT_VALUES and not self.frequent:
+            # Hashes show that there are too many in a fraction of the memory that grouping takes.
+            hashes = np.sort(np.concatenate([p[self.keys].hash_rows() for p in tables.parts]))
+            if np.count_nonzero(hashes[1:] != hashes[:-1]) >= limits.DISTINCT_VALUES:
+                raise too_many_values()
+        table = self._grouped(loose, pl.col("n").sum())
         return self._bounded(table, tables.rows, tables.error, whole=False)
 
     def _grouped(self, frame: pl.DataFrame, count: pl.Expr) -> pl.DataFrame:
         sums = [pl.col(name).sum() for name in self.sums]
-        return unstable.collect_small(frame.lazy().group_by(self.keys).agg(count, *sums))
+        # A cast inside `agg` would turn off Polars' fast path.
+        query = frame.lazy().group_by(self.keys).agg(count, *sums).cast({"n": pl.Int64})
+        return unstable.collect_small(query)
 
     def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
         if self.frequent is not None and not whole and len(table) > self.frequent:

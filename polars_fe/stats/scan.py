@@ -118,6 +118,11 @@ class Source(ABC):
                 result: T = stop.value
                 return result
             answers = self.answer(requests)
+            self.check_has_rows()
+
+    def check_has_rows(self) -> None:
+        if self.rows == 0:
+            raise FeatureError("the frame has no rows to learn from")
 
     def _query(self, request: Request) -> pl.LazyFrame:
         statistic, inputs = request

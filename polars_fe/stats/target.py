@@ -9,8 +9,9 @@ import polars as pl
 from polars_fe import exprs, limits
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import Value
-from polars_fe.stats.base import Learning
-from polars_fe.stats.counts import Counts, as_category, count
+from polars_fe.stats.base import Learning, ask
+from polars_fe.stats.counts import as_category
+from polars_fe.stats.tallies import FewValues
 
 Task: TypeAlias = Literal["classification", "regression"] | None
 TASKS = (None, "classification", "regression")
@@ -53,7 +54,9 @@ def _described(y: Value, classes: pl.Series | None) -> Target:
         return Target(
             y.name, y.derive(pl.when(number.is_finite()).then(number), pl.Float64()), None
         )
-    return Target(y.name, y.derive(exprs.position(y.ref, y.dtype, classes), pl.UInt32()), classes)
+    is_numbered = classes.to_list() == list(range(len(classes))) and not y.dtype.is_float()
+    number = y.ref.cast(pl.UInt32) if is_numbered else exprs.position(y.ref, y.dtype, classes)
+    return Target(y.name, y.derive(number, pl.UInt32()), classes)
 
 
 def _classes(y: Value, task: Task) -> Learning[pl.Series | None]:
@@ -68,8 +71,8 @@ def _classes(y: Value, task: Task) -> Learning[pl.Series | None]:
         raise FeatureError(f"the target {y.name!r} must have a plain type, got {y.dtype}")
     may_be_numbers = task is None and y.dtype.is_integer()
     most = _MOST_INTEGER_CLASSES if may_be_numbers else limits.CLASSES
-    table = yield from count(Counts(("class",), enough=most + 1), as_category(y))
-    classes = table["class"].drop_nulls()
+    classes = (yield from ask(FewValues(most + 1), as_category(y))).drop_nulls().alias("class")
+    classes = classes.cast(pl.String) if classes.dtype == pl.Categorical else classes
     if may_be_numbers and len(classes) > most:
         return None
     if task is None and exprs.is_text(y.dtype) and len(classes) > _MOST_INTEGER_CLASSES:
