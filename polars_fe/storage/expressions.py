@@ -1,0 +1,149 @@
+"""Users' own expressions, in Polars' JSON form, checked before Polars reads them."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import re
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from polars_fe import limits
+from polars_fe.errors import FeatureError, LimitError
+from polars_fe.storage.allowed import NODES
+from polars_fe.storage.shapes import a, expect
+from polars_fe.storage.values import read_float, write_float
+
+# Polars' JSON has no NaN or infinity, and its parser may round a float's last digit. Its binary
+# form is exact, so float literals are read from there, and are written back there.
+_FLOAT_NODES = ("Float", "Float32", "Float64")
+_BINARY_FLOAT = re.compile(
+    rb"(\x81(?:\xa5Float|\xa7Float64)\xcb)(.{8})|(\x81\xa7Float32\xca)(.{4})", re.S
+)
+# Where Polars expects the bytes of an Arrow stream.
+_ARROW_KEYS = ("Series", "List", "Array", "Breaks", "strings", "categories")
+_ARROW_START = [255] * 4
+_MOST_NUMBERS = 16
+_CALLBACK_START = "PLPYFN"
+_FIELD = re.compile(r"[a-z][a-z0-9_]*")
+
+
+def write_expression(expr: pl.Expr) -> dict[str, Any]:
+    try:
+        tree = json.loads(expr.meta.serialize(format="json"))
+    except RecursionError:
+        raise too_deep() from None
+    except pl.exceptions.PolarsError as error:
+        raise _refused("code that Polars can't write") from error
+    floats = iter([_float_of(match) for match in _BINARY_FLOAT.finditer(expr.meta.serialize())])
+
+    def packed(key: str, node: Any) -> Any:
+        if key in _FLOAT_NODES and not isinstance(node, dict | list | str):
+            return write_float(next(floats))
+        if isinstance(node, list) and node[:4] == _ARROW_START and key != "Binary":
+            return {"arrow": base64.b64encode(bytes(node)).decode()}
+        return node
+
+    return {"polars": pl.__version__, "tree": _walk(tree, packed)}
+
+
+def read_expression(written: Any) -> pl.Expr:
+    floats: list[float] = []
+
+    def unpacked(key: str, node: Any) -> Any:
+        if key in _FLOAT_NODES:
+            floats.append(read_float(node))
+            return float(len(floats) - 1)
+        if isinstance(node, dict) and "arrow" in node:
+            return _checked_arrow(base64.b64decode(a(str, node["arrow"]), validate=True))
+        _refuse_raw_bytes(key, node)
+        return node
+
+    def restored(match: re.Match[bytes]) -> bytes:
+        number = floats[int(_float_of(match))]
+        return (match[1] or match[3]) + struct.pack(">d" if match[1] else ">f", number)
+
+    text = json.dumps(_walk(written["tree"], unpacked), default=list)
+    try:
+        expr = pl.Expr.deserialize(io.StringIO(text), format="json")
+    except pl.exceptions.PolarsError as error:
+        raise FeatureError(
+            f"Polars {pl.__version__} can't read this expression; install the version that wrote "
+            f"it, or fit again, got one from Polars {a(str, written['polars'])}"
+        ) from error
+    if not floats:
+        return expr
+    binary, count = _BINARY_FLOAT.subn(restored, expr.meta.serialize())
+    expect(count == len(floats), f"{len(floats)} float literals", count)
+    return pl.Expr.deserialize(io.BytesIO(binary))
+
+
+def _float_of(match: re.Match[bytes]) -> float:
+    (number,) = struct.unpack(">d", match[2]) if match[1] else struct.unpack(">f", match[4])
+    return float(number)
+
+
+def _walk(node: Any, change: Callable[[str, Any], Any], key: str = "", depth: int = 0) -> Any:
+    """A copy of the tree with `change` applied, unless it has a node that isn't allowed."""
+    if depth > limits.FILE_NESTING:
+        raise too_deep()
+    node = change(key, node)
+    if isinstance(node, dict):
+        for name in node:
+            if name not in NODES and not _FIELD.fullmatch(name):
+                raise _refused(f"the node {name[:80]!r}")
+        return {name: _walk(inner, change, name, depth + 1) for name, inner in node.items()}
+    if isinstance(node, list):
+        if node[:6] == list(_CALLBACK_START.encode()):
+            raise _refused("a pickle")
+        return [_walk(inner, change, "", depth + 1) for inner in node]
+    if isinstance(node, str) and node.startswith(_CALLBACK_START):
+        raise _refused("a pickle")
+    return node
+
+
+def _refuse_raw_bytes(key: str, node: Any) -> None:
+    """Polars also takes bytes as text or as a list of numbers, which would skip their check."""
+    if key in _ARROW_KEYS:
+        first = node[0] if isinstance(node, list) and node else node
+        is_type_name = isinstance(first, str) and first.isalnum()
+        expect(isinstance(first, dict) or is_type_name, "a type or Arrow data", node)
+    elif key == "Enum":
+        a(dict, node)
+    elif key != "Binary" and isinstance(node, list) and len(node) > _MOST_NUMBERS:
+        expect(type(node[0]) is not int, "no raw bytes", node)
+
+
+def _checked_arrow(data: bytes) -> bytes:
+    """The stream as pyarrow writes it after a full validation: Polars trusts what it is given."""
+    import pyarrow as pa
+
+    # An extension type may name a class to rebuild, or hold addresses in memory.
+    expect(b"ARROW:extension" not in data, "Arrow data of a plain type", "an extension type")
+    table = pa.ipc.open_stream(data).read_all()
+    expect(table.num_columns == 1, "one column of Arrow data", table.num_columns)
+    if max(table.num_rows, table.nbytes) > limits.FILE_BYTES:
+        raise LimitError(f"a literal takes more than {limits.FILE_BYTES:,} bytes")
+    table.validate(full=True)
+    sink = io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def _refused(what: str) -> FeatureError:
+    return FeatureError(
+        "a file holds only native row-wise expressions, with no Python callback or plugin; write "
+        f"it with Polars' own functions, or keep the pipeline with `pickle`, got {what}"
+    )
+
+
+def too_deep() -> LimitError:
+    return LimitError(
+        f"a file nests at most {limits.FILE_NESTING} levels deep; split a long expression into "
+        "steps, or use `pl.sum_horizontal`"
+    )
