@@ -70,7 +70,7 @@ def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
 def _too_many(max_categories: int) -> str:
     return (
         "it has more categories than `max_categories`; use `group_rare` first, use "
-        f"`target_encode`, drop it if it is an identifier, or raise that limit of {max_categories:,}"
+        f"`target_encode`, drop it if it is an identifier, or raise the limit of {max_categories:,}"
     )
 
 

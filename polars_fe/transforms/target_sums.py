@@ -1,0 +1,109 @@
+"""Sums of the target by group, category and fold, which supervised transforms learn from."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks
+from polars_fe.core.data import Data
+from polars_fe.errors import FeatureError, LimitError
+from polars_fe.graph import Value
+from polars_fe.stats.base import Array, Learning, ask, both, known
+from polars_fe.stats.groups import Folds
+from polars_fe.stats.moments import Extremes
+from polars_fe.stats.target import Target, learn_classes, learn_target
+
+MOST_FOLDS = 10_000
+
+
+class Outcome(NamedTuple):
+    """The target, ready to be summed. A number is summed as `(y - anchor) / unit`."""
+
+    target: Target
+    anchor: float = 0.0
+    unit: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return 3 if self.target.classes is None else len(self.target.classes)
+
+    def rows(self, sums: Array) -> Array:
+        return sums[0] if self.target.classes is None else sums.sum(axis=0)
+
+
+class TargetSums(NamedTuple):
+    """`cells` has a `group` and a `category` for each entry on the last axis of `sums`.
+
+    The axes before it are the kind of sum and the fold. The kinds are the count of each class, or
+    for a number, the count, the sum and the sum of squares.
+    """
+
+    cells: pl.DataFrame
+    sums: Array
+
+
+def learn_outcome(data: Data, *, needs_classes: bool = False) -> Learning[Outcome]:
+    """Describe the target, while the groups and folds are learned too."""
+
+    def outcome() -> Learning[Outcome]:
+        if needs_classes:
+            yield from learn_classes(data.target, data.task)
+        target = yield from learn_target(data.target, data.task)
+        if target.classes is not None:
+            return Outcome(target)
+        (low,), (high,) = yield from ask(Extremes(0), target.value)
+        if not low <= high:
+            raise FeatureError(f"the target has no values to learn from, got {target.name!r}")
+        # No value is further from this anchor than from zero, so no row loses digits to it.
+        anchor = min(max(0.0, float(low)), float(high))
+        power = math.frexp(max(high - anchor, anchor - low))[1]
+        return Outcome(target, anchor, 2.0 ** (power - 1) if abs(power) > 400 else 1.0)
+
+    folds = known(None) if data.fold_source is None else data.learn_folds()
+    described, _ = yield from both(outcome(), both(data.learn_groups(), folds))
+    if data.folds and data.folds.size > MOST_FOLDS:
+        raise LimitError(f"it takes at most {MOST_FOLDS:,} folds, got {data.folds.size:,}")
+    return described
+
+
+def target_sums(data: Data, x: Value, outcome: Outcome) -> Learning[TargetSums]:
+    """Sum the target for each category of `x`, over the rows that have one."""
+    target, folds = outcome.target, data.folds.size if data.folds else 1
+    parts = _summands(outcome) if target.classes is None else {}
+    table = yield from data.counts(parts, category=x, slot=_slot(outcome, data.folds))
+    table = table.drop_nulls("slot")
+    changes = (pl.col(key).ne_missing(pl.col(key).shift()) for key in ("group", "category"))
+    is_new = table.select(pl.any_horizontal(changes)).to_series()
+    cells = table.select("group", "category").filter(is_new)
+    checks.table_cells(len(cells) * folds * outcome.width, "the categories, folds and classes")
+    cell, slot = is_new.cum_sum().to_numpy() - 1, table["slot"].to_numpy()
+    sums = np.zeros((outcome.width, folds, len(cells)))
+    if target.classes is None:
+        sums[:, slot, cell] = table.select("n", *parts).to_numpy().T
+    else:
+        sums.reshape(-1, len(cells))[slot, cell] = table["n"].to_numpy()
+    return TargetSums(cells, sums)
+
+
+def _summands(outcome: Outcome) -> dict[str, Value]:
+    y, anchor, unit = outcome.target.value, outcome.anchor, outcome.unit
+    if anchor or unit != 1:
+        y = y.converted("anchored", lambda ref: (ref - anchor) / unit, pl.Float64())
+    return {"sum": y, "squares": y.converted("squared", lambda ref: ref * ref, pl.Float64())}
+
+
+def _slot(outcome: Outcome, folds: Folds | None) -> Value:
+    """Class and fold as one number, null where the target is; all columns share it."""
+    y = outcome.target.value
+    if outcome.target.classes is None:
+        y = y.converted("one class", lambda ref: ref.is_nan().cast(pl.UInt32), pl.UInt32())
+    if folds is None:
+        return y
+    if folds not in y.notes:
+        y.notes[folds] = y.derive(y.ref * folds.size + folds.number.ref, pl.UInt32(), folds.number)
+    slot: Value = y.notes[folds]
+    return slot
