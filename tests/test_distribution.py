@@ -5,6 +5,7 @@ from scipy import special, stats
 from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 import polars_fe as fe
+from tests.helpers import Counted
 from tests.numeric import (
     INF,
     NAN,
@@ -71,6 +72,19 @@ def test_yeo_johnson_extends_to_the_sign_that_the_fit_never_saw(sign):
     theirs = PowerTransformer().fit(x[:, None]).transform(new[:, None])[:, 0]
     np.testing.assert_allclose(applied(fe.yeo_johnson("x"), x, new), theirs, rtol=1e-5)
     np.testing.assert_allclose(undone(fe.yeo_johnson("x"), x, new), new, atol=1e-9)
+
+
+@pytest.mark.parametrize("outlier", [1e-3, 1e9])
+def test_an_outlier_beside_a_narrow_bulk_costs_a_scan_and_no_digits(outlier):
+    bulk = np.random.default_rng(1).normal(2000, 8, 20_000)
+    x = np.append(bulk, outlier)
+    expected = stats.boxcox_normmax(x, method="mle", ymax=INF)
+    assert learned(fe.box_cox("x"), x, "lambda") == pytest.approx(expected, rel=1e-6)
+    assert applied(fe.box_cox("x"), x).std(ddof=0) == pytest.approx(1, abs=1e-8)
+    for values, scans in ((bulk, 1), (x, 2)):
+        source = Counted(frame(values))
+        fe.box_cox("x").fit(source.scan())
+        assert source.scans == scans
 
 
 def test_a_large_lambda_does_not_overflow():

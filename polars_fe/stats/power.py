@@ -2,22 +2,37 @@
 
 The logarithms are binned on a grid that follows their range, and each cell keeps its count, mean
 and variance. Grids double in step as the range grows, so they nest and merge. The likelihood then
-runs on two weighted points per cell.
+runs on two weighted points per cell. If outliers have squeezed the other values into a few
+cells, a second scan uses a finer grid.
 """
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats, no_values
+from polars_fe.graph import Value
+from polars_fe.stats.base import (
+    Array,
+    Batch,
+    Learning,
+    Statistic,
+    ask,
+    finite,
+    finite_by_group,
+    floats,
+    no_values,
+)
 from polars_fe.stats.moments import CACHED_ROWS, Extremes, Range, range_by_group
 
-_CELLS = 4096
+_COARSE = 4096
+# The cells of a second scan, for all groups together.
+_FINE = 1 << 20
 
 
 class Grid(NamedTuple):
@@ -36,13 +51,15 @@ class LogGrid(Statistic[Grid]):
 
     signed: bool
     groups: int = 0
+    cells: int = _COARSE
     label = "power likelihood"
 
     def summarize(self, batch: Batch) -> Grid:
         if self.groups:
             values, group = finite_by_group(*batch.columns)
             logs, parts = self._logs(values), 2 * group + (values < 0)
-            return _binned(parts, logs, None, None, range_by_group(logs, parts, 2 * self.groups))
+            ends = range_by_group(logs, parts, 2 * self.groups)
+            return _binned(parts, logs, None, None, ends, self.cells)
         values = finite(floats(batch.columns[0]))
         grids = []
         for start in range(0, len(values) or 1, CACHED_ROWS):
@@ -57,8 +74,8 @@ class LogGrid(Statistic[Grid]):
                     logs.min(initial=np.inf),
                     logs.max(initial=-np.inf),
                 )
-                grids.append(_binned(part, logs, None, None, ends))
-        return grids[0] if len(grids) == 1 else _joined(grids)
+                grids.append(_binned(part, logs, None, None, ends, self.cells))
+        return grids[0] if len(grids) == 1 else _joined(grids, self.cells)
 
     def _logs(self, values: Array) -> Array:
         if not self.signed and (lowest := values.min(initial=1)) <= 0:
@@ -69,37 +86,37 @@ class LogGrid(Statistic[Grid]):
         return logs
 
     def merge(self, left: Grid, right: Grid) -> Grid:
-        return _joined([left, right])
+        return _joined([left, right], self.cells)
 
 
-def _joined(grids: list[Grid]) -> Grid:
+def _joined(grids: list[Grid], cells: int) -> Grid:
     ends = grids[0].ends
     for grid in grids[1:]:
         ends = Extremes().merge(ends, grid.ends)
     part, n, mean, squares = (np.concatenate([grid[i] for grid in grids]) for i in range(4))
-    return _binned(part, mean, n, squares, ends)
+    return _binned(part, mean, n, squares, ends, cells)
 
 
 def _binned(
-    part: Array | int, logs: Array, n: Array | None, squares: Array | None, ends: Range
+    part: Array | int, logs: Array, n: Array | None, squares: Array | None, ends: Range, cells: int
 ) -> Grid:
     width = np.maximum(ends.high - ends.low, np.maximum(np.abs(ends.low) * 1e-12, 1e-290))
-    step = np.ldexp(1.0, np.frexp(width / _CELLS)[1])
+    step = np.ldexp(1.0, np.frexp(width / cells)[1])
     first = np.floor(ends.low / step)
     places = logs * (1 / step)[part]
     floors = np.floor(places)
     places -= floors
-    floors -= (first - np.arange(len(first)) * (_CELLS + 2))[part]
+    floors -= (first - np.arange(len(first)) * (cells + 2))[part]
     keys = floors.astype(np.intp)
     used = None
-    if len(first) * _CELLS > max(len(keys), 2 * _CELLS):
+    if len(first) * cells > max(len(keys), 2 * _COARSE):
         used, keys = np.unique(keys, return_inverse=True)
     weighted = places if n is None else places * n
     count, total = np.bincount(keys, n), np.bincount(keys, weighted)
     filled = np.flatnonzero(count)
     count, total = count[filled], total[filled]
     spread = np.maximum(np.bincount(keys, weighted * places)[filled] - total * total / count, 0)
-    owner, cell = np.divmod(filled if used is None else used[filled], _CELLS + 2)
+    owner, cell = np.divmod(filled if used is None else used[filled], cells + 2)
     spread = spread * step[owner] ** 2
     if squares is not None:
         spread += np.bincount(keys, squares)[filled]
@@ -163,6 +180,15 @@ class Likelihood:
             )
         return mean * math.exp(log_unit), std * math.exp(log_unit) or 1.0
 
+    def is_coarse(self, lmbda: float | None) -> bool:
+        """Whether so much of the curve's variance lies inside cells that their shape matters."""
+        if self.is_constant:
+            return False
+        lmbda = self.best_lambda if lmbda is None else lmbda
+        lower, upper = np.split(self.curve(lmbda)[0] / (self.moments(lmbda)[1] or 1.0), 2)
+        return bool(self.weights[: len(lower)] @ (upper - lower) ** 2 / 2 > 1e-4)
+
+    @cached_property
     def best_lambda(self) -> float:
         from scipy.optimize import brentq
 
@@ -185,6 +211,19 @@ class Likelihood:
                 return float(brentq(slope, near, far, xtol=1e-11 * unit, rtol=1e-11))
             near = far
         return near
+
+
+def likelihoods(
+    x: Value, signed: bool, lmbda: float | None, groups: int, *number: Value
+) -> Learning[list[Likelihood]]:
+    """One for each group, or one for all rows if `groups` is 0."""
+    grid = yield from ask(LogGrid(signed, groups), x, *number)
+    found = [Likelihood(grid, group) for group in range(groups or 1)]
+    cells = _FINE // len(found)
+    if cells > _COARSE and any(each.is_coarse(lmbda) for each in found):
+        grid = yield from ask(LogGrid(signed, groups, cells), x, *number)
+        return [Likelihood(grid, group) for group in range(len(found))]
+    return found
 
 
 class Curves(NamedTuple):
@@ -212,7 +251,7 @@ def fit_curves(groups: list[Likelihood], lmbda: float | None, *, scaled: bool) -
         if group.is_empty:
             rows.append(rows[0])
             continue
-        own = overall_lambda if group.is_constant or lmbda is not None else group.best_lambda()
+        own = overall_lambda if group.is_constant or lmbda is not None else group.best_lambda
         power = own if group.sign > 0 else 2 - own
         if group.is_constant:
             snap, mean = 4 * math.ulp(group.centre), 0.0

@@ -9,6 +9,7 @@ are those of this centred curve.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -19,9 +20,8 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule
 from polars_fe.core.transform import transform
-from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Learning, ask
-from polars_fe.stats.power import Likelihood, LogGrid, fit_curves, nonzero
+from polars_fe.stats.base import Array, Learning
+from polars_fe.stats.power import fit_curves, likelihoods, nonzero
 
 # Where power times spread exceeds this, `exp(t) - 1` is good to 1e-11 standard deviations.
 _PLAIN_EXP = 1e-5
@@ -122,13 +122,9 @@ def _learner(
     scaled = lmbda is None if standardize is None else standardize
 
     def learn(data: Data) -> Learning[Learned]:
-        def likelihoods(groups: int, *number: Value) -> Learning[list[Likelihood]]:
-            grid = yield from ask(LogGrid(signed, groups), data.x, *number)
-            return [Likelihood(grid, group) for group in range(groups or 1)]
-
         if lmbda is not None and not scaled:
             return Learned(**{"lambda": np.array([float(lmbda)])})
-        parts = yield from data.each_and_all(likelihoods)
+        parts = yield from data.each_and_all(partial(likelihoods, data.x, signed, lmbda))
         curves = fit_curves([each for part in parts for each in part], lmbda, scaled=scaled)
         hidden = {f"_{name}": values for name, values in curves._asdict().items()}
         return Learned(**{"lambda": hidden.pop("_lmbda")}, **(hidden if scaled else {}))
