@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from operator import add, mul
+from operator import mul
 
 import polars as pl
 
@@ -135,4 +135,4 @@ def _bell(distance: pl.Expr, degree: int) -> pl.Expr:
         * ((-1) ** k * math.comb(degree + 1, k) / math.factorial(degree))
         for k in range(degree // 2 + 1)
     )
-    return reduce(add, pieces)
+    return reduce(pl.Expr.add, pieces)

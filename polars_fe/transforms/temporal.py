@@ -15,7 +15,11 @@ from polars_fe.graph import Value
 
 _CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "ordinal_day", "is_weekend")
 _CLOCK = ("hour", "minute", "second")
-_PARTS = {pl.Date: _CALENDAR, pl.Time: _CLOCK, pl.Datetime: _CALENDAR + _CLOCK}
+_PARTS: dict[type, tuple[str, ...]] = {
+    pl.Date: _CALENDAR,
+    pl.Time: _CLOCK,
+    pl.Datetime: _CALENDAR + _CLOCK,
+}
 _USUAL = ("year", "month", "day", "weekday", "hour", "minute")
 
 
@@ -76,7 +80,7 @@ def date_parts(
         if time_zone and isinstance(p.dtype, pl.Datetime):
             # Dropping the zone looks up each row's offset once, instead of once per part.
             x = p.bind(x.dt.convert_time_zone(time_zone).dt.replace_time_zone(None))
-        offered = _PARTS[type(p.dtype)]  # type: ignore[index]
+        offered = _PARTS[type(p.dtype)]
         chosen = parts or [part for part in _USUAL if part in offered]
         return {f"{p.name}_{part}": _part(x, part) for part in chosen}
 

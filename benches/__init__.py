@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benches` measures, and `python -m benches.report` renders."""

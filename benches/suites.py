@@ -1,0 +1,180 @@
+"""Which cases run, at what size, through which interfaces."""
+
+from dataclasses import replace
+
+import polars as pl
+import polars.selectors as cs
+
+import polars_fe as fe
+from benches import cases
+from benches.cases import CASES, FIRST_PIPELINE
+from benches.contenders import (
+    GATORS,
+    NUMPY,
+    POLARS,
+    POLARS_DS,
+    SKLEARN,
+    Contender,
+    blueprint,
+    call,
+    transform_interfaces,
+)
+from benches.harness import Case
+
+SIZES = ("row", "10k", "2m", "4m", "40m", "wide")
+_HUGE = 40_000_000
+_WIDE = (
+    "impute, median", "winsorize", "log1p", "min_max", "standardize", "robust_scale",
+    "bin_quantile", "variance", "anova_f", "keep_best", "drop_low_variance",
+)  # fmt: skip
+
+
+def size_of(case):
+    """`2m` is each case's usual size, which is smaller where a peer would take minutes."""
+    if case.one_row or case.width > 100:
+        return "row" if case.one_row else "wide"
+    return {10_000: "10k", 4_000_000: "4m", _HUGE: "40m"}.get(case.rows, "2m")
+
+
+def _through(case, interface):
+    return [contender for contender in case.ours if contender.name == interface]
+
+
+def goal(case, peer, ratio, interface=None, **changes):
+    case = CASES[case] if isinstance(case, str) else case
+    ours = _through(case, interface) if interface else case.ours[:1]
+    peers = [contender for contender in case.peers if contender.name == peer]
+    return replace(case, ours=ours, peers=peers, goals={peer: ratio}, **changes)
+
+
+def _fit_then_head(fit):
+    """Time a fit from Parquet, and transform a few rows to compare."""
+    return lambda scan: fit(scan.select(cs.float())).transform(
+        scan.select(cs.float()).head(500).collect()
+    )
+
+
+def _polars_ds_fit(scan):
+    floats = scan.collect_schema().names()
+    return cases.polars_ds_numeric_steps(blueprint(scan), floats).materialize()
+
+
+NUMERIC_FIT = Case(
+    "Pipeline: fit impute, winsorize, standardize on Parquet",
+    "events",
+    [call("parquet", _fit_then_head(lambda scan: cases.numeric_steps().fit(scan)))],
+    [call(POLARS_DS, _fit_then_head(_polars_ds_fit))],
+    rows=_HUGE,
+    width=9,
+)
+
+TARGETS = [
+    goal(FIRST_PIPELINE, POLARS_DS, 1.5),
+    goal(NUMERIC_FIT, POLARS_DS, 2),
+    goal("box_cox", SKLEARN, 50),
+    goal("yeo_johnson", SKLEARN, 10),
+    goal("quantile_transform to normal", SKLEARN, 5),
+    goal("one_hot", POLARS_DS, 2),
+    goal("target_encode, out of fold", SKLEARN, 10),
+    goal("robust_scale", POLARS_DS, 1.2),
+    goal("min_max", POLARS_DS, 0.8),
+    goal("standardize", POLARS_DS, 0.8),
+    goal("standardize", POLARS, 0.5, "lazy", name="standardize, inline"),
+    goal("log1p", POLARS, 1.5, "lazy", name="log1p, inline"),
+    goal("bin_quantile", POLARS, 1, "lazy", name="bin_quantile, inline"),
+    goal("variance", SKLEARN, 8),
+    goal("chi2 on counts", SKLEARN, 5),
+    goal("anova_f", SKLEARN, 4),
+    goal("chi2 on categories", POLARS_DS, 4),
+    goal("mutual_info, knn", SKLEARN, 20),
+    goal("mutual_info, binned", GATORS, 3),
+    goal("correlation_matrix", NUMPY, 1.5),
+    goal("keep_forward", SKLEARN, 200),
+    goal("pca", SKLEARN, 1),
+    goal("lda", SKLEARN, 5),
+    goal("standardize", SKLEARN, 0.3, name="standardize, 5,000 columns", rows=5000, width=5000),
+    goal(FIRST_PIPELINE, SKLEARN, 2, name="Pipeline: one row", rows=10_000, one_row=True),
+]
+
+
+def _main_job():
+    return fe.Pipeline(
+        fe.impute(cs.float(), "median"),
+        fe.box_cox(cs.float()),
+        fe.robust_scale(cs.float()),
+        fe.one_hot(fe.group_rare(cs.string())),
+        fe.keep_best(fe.mutual_info, k=10),
+    )
+
+
+def _exact_robust_scale(scan):
+    x = cs.float().as_expr()
+    spread = x.quantile(0.75, "linear") - x.quantile(0.25, "linear")
+    return scan.select(((x - x.median()) / spread).head(500)).collect()
+
+
+def _from_parquet(case):
+    """The job on Parquet, checked against the same job on the table read into memory."""
+    memory = Contender("polars_fe in memory", case.ours[0].whole)
+    return replace(case, ours=_through(case, "parquet"), peers=[memory], width=9)
+
+
+def _after_impute(make):
+    return lambda: fe.Pipeline(fe.drop(cs.string()), fe.impute(cs.float(), "mean"), make())
+
+
+_MAIN_JOB = _from_parquet(
+    Case(
+        "Pipeline: impute, Box-Cox, robust scale, rare, one-hot, keep best",
+        "events",
+        transform_interfaces(_main_job)[2:],
+        target="y",
+        tolerance=1e-5,
+    )
+)
+_EXACT_QUANTILES = Case(
+    "robust_scale: fit exact quartiles",
+    "events",
+    [call("parquet", _fit_then_head(lambda scan: fe.robust_scale(pl.all()).fit(scan)))],
+    [call(POLARS, _exact_robust_scale)],
+    width=9,
+    tolerance=1e-13,
+)
+_FLOATS = cases.ALL & cs.float()
+_STREAMED = [
+    cases.score("variance", "events", columns=_FLOATS),
+    cases.score("anova_f", "events", columns=_FLOATS, target="y"),
+    cases.score("chi2", "events", target="y"),
+    cases.score("mutual_info", "events", target="y"),
+    cases.score("correlation_matrix", "events", columns=_FLOATS),
+    cases.selection(
+        "keep_forward", "events", step=_after_impute(lambda: fe.keep_forward(4)), target="z"
+    ),
+    cases.selection(
+        "keep_lasso", "events", step=_after_impute(lambda: fe.keep_lasso()), target="z"
+    ),
+    cases.transform("pca", "events", step=_after_impute(lambda: fe.pca(cs.float(), 3))),
+]
+
+
+def _large():
+    for case in (_MAIN_JOB, _EXACT_QUANTILES):
+        yield from (replace(case, rows=rows) for rows in (4_000_000, _HUGE))
+    for case in map(_from_parquet, _STREAMED):
+        yield from (replace(case, rows=4_000_000), replace(case, rows=_HUGE, peers=[]))
+
+
+def _every_size():
+    for case in CASES.values():
+        if any(contender.one_row for contender in case.ours):
+            yield replace(case, rows=10_000, one_row=True)
+        if case.rows > 10_000:
+            yield replace(case, rows=10_000)
+        yield case
+        if case.rows == Case.rows:
+            yield replace(case, rows=_HUGE, ours=_through(case, "parquet"), peers=[])
+        if case.name in _WIDE:
+            yield replace(case, rows=5000, width=5000)
+
+
+SUITES = {"targets": TARGETS, "large": list(_large()), "all": list(_every_size())}
