@@ -8,7 +8,7 @@ import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
 from sklearn import feature_selection as sk
-from sklearn.datasets import load_breast_cancer, load_iris
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 from sklearn.model_selection import train_test_split
 
 import polars_fe as fe
@@ -64,6 +64,7 @@ def test_filters_match_scikit_learn(step, theirs):
         fe.drop_constant(0.59),
         fe.drop_constant(),
         fe.drop_duplicated(),
+        fe.keep_mrmr(2),
     ],
     ids=str,
 )
@@ -129,6 +130,34 @@ def test_a_users_own_score(score):
 def test_a_users_own_ranks_count():
     frame = pl.DataFrame({"a": [None, 1], "b": [1, 2]})
     assert kept(fe.keep_best(lambda frame: fe.missing_rate(frame), k=1), frame) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("load", "test", "task"),
+    [(load_breast_cancer, sk.f_classif, None), (load_diabetes, sk.f_regression, "regression")],
+)
+def test_mrmr_follows_its_definition(load, test, task):
+    x, y, frame = frame_of(load)
+    f, r = test(x, y)[0], np.abs(np.corrcoef(x.T)).clip(0.001)
+    taken, scores = [f.argmax()], [f.max()]
+    for _ in range(5):
+        quotients = f / r[taken].mean(0)
+        quotients[taken] = 0
+        taken.append(quotients.argmax())
+        scores.append(quotients.max())
+    unlabelled = frame.head(50).with_columns(pl.all().shuffle(seed=0) * 9).with_columns(y=None)
+    frame = pl.concat([frame, unlabelled], how="vertical_relaxed").with_columns(flat=1)
+    fitted = fe.keep_mrmr(6).fit(frame, target="y", task=task)
+    assert numbers(fitted.columns) == sorted(taken)
+    assert numbers(fitted.scores["feature"][:6]) == taken
+    np.testing.assert_allclose(fitted.scores["score"][:6], scores, 1e-9)
+    assert fitted.scores["feature"][-1] == "flat"
+    assert len(kept(fe.keep_mrmr(99), frame, target="y", task=task)) == frame.width - 1
+
+
+def test_a_signed_score_passes_by_its_size():
+    frame = pl.DataFrame({"down": [4, 3, 2, 1], "weak": [1, 3, 1, 2], "y": [1.0, 2, 3, 4]})
+    assert kept(fe.keep_best(fe.correlation, threshold=0.9), frame, target="y") == ["down"]
 
 
 def test_low_variance():

@@ -62,6 +62,7 @@ SUPERVISED = {
     "knn numbers": partial(fe.mutual_info, target="price", method="knn"),
     "anova_f": partial(fe.anova_f, target="y"),
     "fisher_score": partial(fe.fisher_score, target="y"),
+    "information_value": partial(fe.information_value, target="y", positive=2),
 }
 SCORES = {
     "variance": fe.variance,
@@ -202,6 +203,19 @@ def test_contingency_scores_match_scipy_and_scikit_learn(target, rows):
         assert_allclose(row["chance"], exact, 1e-9 if rows == 150 else 5e-3)
 
 
+@pytest.mark.parametrize("smooth", [0.5, 3])
+def test_information_value_follows_its_definition(smooth):
+    frame = messy().drop_nulls("y")
+    table = fe.information_value(frame, target="y", positive=0, smooth=smooth)
+    for name, score in table["feature", "score"].rows():
+        negatives, positives = (
+            contingency_matrix(codes_of(frame[name]), frame["y"] == 0) + smooth
+        ).T
+        # It is the sum of the Kullback-Leibler divergences in both directions.
+        expected = stats.entropy(positives, negatives) + stats.entropy(negatives, positives)
+        assert_allclose(score, expected, 1e-12)
+
+
 def test_codes_are_not_counts():
     frame = pl.DataFrame({"x": [0, 0, 2, 2, 1, 1, 1, 1], "y": [0] * 4 + [1] * 4})
     shown = ["score", "dof", "method"]
@@ -238,7 +252,7 @@ def test_an_identifier_does_not_beat_a_weak_feature(method):
     assert table["score"][1] > 1
 
 
-@pytest.mark.parametrize("name", ["chi2", "binned", "binned numbers"])
+@pytest.mark.parametrize("name", ["chi2", "binned", "binned numbers", "information_value"])
 def test_more_categories_than_memory_holds(name):
     row = pl.row_index()
     frame = messy().select(
@@ -386,12 +400,13 @@ def test_a_score_is_a_plain_function():
         (lambda f: fe.chi2(f, target=None), "needs a target"),
         (lambda f: fe.chi2(f, "price", target="y"), "'price'.*negative.*contingency"),
         (lambda f: fe.chi2(f, target="y", method="exact"), "`method` must"),
+        (lambda f: fe.information_value(f, target="y"), "`positive` must name a class"),
         (lambda f: fe.anova_f(f, target="price"), "needs classes"),
         (lambda f: fe.anova_f(f, target="y", task="ranking"), "`task` must"),
         (lambda f: fe.mutual_info(f, target="y", bins=1), "`bins` must"),
         (lambda f: fe.mutual_info(f, target="y", max_rows=0), "`max_rows` must"),
         (lambda f: fe.mutual_info(f.clear(5), target="price"), "no row has a value"),
-        (lambda f: fe.mutual_info(f.clear(), target="price", method="knn"), "no row has a value"),
+        (lambda f: fe.mutual_info(f.clear(5), target="price", method="knn"), "no row has a value"),
     ],
 )
 def test_errors(call, message):

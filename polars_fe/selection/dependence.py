@@ -19,7 +19,7 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats import neighbours
+from polars_fe.stats import neighbours, woe
 from polars_fe.stats.association import (
     chance_information,
     chi2_tail,
@@ -40,7 +40,7 @@ from polars_fe.stats.contingency import (
 )
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.sample import check_sampling, sample
-from polars_fe.stats.target import Task, learn_classes, learn_target
+from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
 
 _MOST_BINS = 10_000
 
@@ -113,6 +113,53 @@ def _test_of_counts(c: Candidates) -> Learning[tuple[Array, Array]]:
     terms = np.where(n == 0, 0, (observed / total - expected) ** 2 / expected)
     statistic = np.where(n.any(1), terms.sum(1) * total[:, 0], np.nan)
     return statistic, np.maximum(np.count_nonzero(n, axis=1) - 1, 0)
+
+
+@score
+def information_value(
+    columns: Columns | None = None,
+    *,
+    target: str,
+    task: Task = None,
+    positive: object = None,
+    smooth: float = 0.5,
+    bins: int = 10,
+) -> Measure:
+    """How well each column separates the `positive` class from the rest, as in `woe_encode`.
+
+    It is the sum over categories of (share of positives - share of negatives) × weight of evidence,
+    with `smooth` added to both counts. Missing is a category, and numbers and dates with more than
+    `bins` values are cut into quantile bins. Rare categories inflate it: `group_rare` them first.
+
+    >>> df = pl.DataFrame({"c": list("ppppqqqq"), "y": [0, 0, 0, 1, 0, 1, 1, 1]})
+    >>> fe.information_value(df, target="y", smooth=0)
+    shape: (1, 3)
+    ┌─────────┬──────────┬──────┐
+    │ feature ┆ score    ┆ rank │
+    │ ---     ┆ ---      ┆ ---  │
+    │ str     ┆ f64      ┆ u32  │
+    ╞═════════╪══════════╪══════╡
+    │ c       ┆ 1.098612 ┆ 1    │
+    └─────────┴──────────┴──────┘
+    """
+    checks.number("smooth", smooth, 0)
+    checks.count("bins", bins, 2, _MOST_BINS)
+
+    def outcomes(c: Candidates) -> Learning[Labels]:
+        y, classes = yield from learn_classes(c.target, c.task)
+        is_positive = y.ref == positive_class(y.name, classes, positive)
+        return Labels(y.derive(is_positive.cast(pl.UInt32), pl.UInt32()), 2)
+
+    def value(table: Table) -> float:
+        positives, negatives = (
+            np.bincount(table.level, table.n * (table.label == i)) for i in (1, 0)
+        )
+        return woe.information_value(positives, negatives, smooth, table.times)
+
+    def learn(c: Candidates) -> Learning[pl.DataFrame]:
+        return score_table(c.columns, (yield from _tabulated(c, bins, outcomes(c), value)))
+
+    return Measure(learn, is_plain)
 
 
 @score

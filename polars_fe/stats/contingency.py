@@ -146,7 +146,7 @@ def learn_labels(y: Value | None, task: Task, bins: int) -> Learning[Labels]:
     return (yield from labels_of((yield from learn_target(y, task)), bins))
 
 
-def _where_target(x: Value, y: Value, task: Task) -> Value:
+def where_target(x: Value, y: Value, task: Task) -> Value:
     """The column with nulls in the rows whose target is missing. It needs no scan to know."""
     present = y.ref.is_not_null()
     if y.dtype.is_float():
@@ -158,7 +158,7 @@ def level_edges(x: Value, y: Value | None, task: Task, bins: int) -> Learning[Ar
     """The edges of a column's levels, from the rows with a target; None for categories."""
     if y is None or not is_ordered(x.dtype):
         return None
-    return (yield from _edges(_where_target(x, y, task), bins))
+    return (yield from _edges(where_target(x, y, task), bins))
 
 
 def tabulate(x: Value, edges: Array | None, labels: Labels) -> Learning[Table]:

@@ -1,0 +1,70 @@
+"""Selection for most relevance and least redundancy."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks, exprs
+from polars_fe.core.resolve import Columns
+from polars_fe.core.step import Candidates, Choice, selection
+from polars_fe.selection.anova import anova_f
+from polars_fe.selection.correlation import f_regression
+from polars_fe.selection.score import check_types, measure_of, rounded, score_table
+from polars_fe.stats.base import Array, Learning, both
+from polars_fe.stats.contingency import where_target
+from polars_fe.stats.cross_products import pairwise_correlations
+from polars_fe.stats.target import learn_target
+
+# A correlation counts as at least this, or chance would decide among unrelated columns.
+_LEAST_REDUNDANCY = 0.001
+
+
+@selection
+def keep_mrmr(k: int, *, columns: Columns | None = None) -> Choice:
+    """Keep `k` numeric columns that tell much about the target and little about each other.
+
+    Each round takes the column with the highest F statistic (`anova_f` or `f_regression`) over its
+    mean absolute correlation with those taken before. That quotient is its score.
+
+    >>> a, b = np.array([1, 1, -1, -1] * 5), np.array([1, -1, 1, -1] * 5)
+    >>> df = pl.DataFrame({"a": a, "a_again": 2 * a, "b": b, "y": 2.0 * a + b})
+    >>> fe.keep_mrmr(2).fit(df, target="y").columns
+    ['a', 'b']
+    """
+    checks.count("k", k)
+
+    def choose(c: Candidates) -> Learning[pl.DataFrame]:
+        check_types(c.columns, exprs.is_number)
+        c = c._replace(columns=sorted(c.columns, key=lambda x: x.name))
+        target = yield from learn_target(c.target, c.task)
+        measure = measure_of(f_regression if target.classes is None else anova_f)
+        assert measure is not None and c.target is not None
+        known = [where_target(x, c.target, c.task) for x in c.columns]
+        relevance, r = yield from both(measure.learn(c), pairwise_correlations(known))
+        order, quotients = _rounds(relevance["score"].to_numpy(), r, k)
+        table = score_table([c.columns[i] for i in order], quotients[order]).fill_nan(None)
+        kept = pl.col("rank") <= k
+        reason = (
+            pl.when(kept)
+            .then(pl.format("taken in round {}", "rank"))
+            .otherwise(pl.lit(f"not among the {k} most relevant and least redundant"))
+        )
+        return table.with_row_index("rank", offset=1).with_columns(kept=kept, reason=reason)
+
+    return Choice(choose)
+
+
+def _rounds(relevance: Array, r: Array, k: int) -> tuple[list[int], Array]:
+    """The columns as they are taken, then the rest as they stood in the last round; and scores."""
+    waiting, taken = np.arange(len(relevance)), list[int]()
+    quotients, redundancy = relevance.copy(), np.zeros(len(relevance))
+    while len(waiting) and len(taken) < k:
+        if taken:
+            redundancy += np.fmax(np.abs(r[taken[-1]]), _LEAST_REDUNDANCY)
+            quotients[waiting] = relevance[waiting] / redundancy[waiting] * len(taken)
+        # NaN sorts last, and ties keep the order of the names.
+        waiting = waiting[np.lexsort((waiting, -rounded(quotients[waiting])))]
+        taken.append(int(waiting[0]))
+        waiting = waiting[1:]
+    return taken + waiting.tolist(), quotients
