@@ -87,7 +87,7 @@ class Products(NamedTuple):
 
     def pooled(self) -> Products:
         """All groups as one. They must share their units, as those of `cross_products` do."""
-        largest, n = self.take([self.n.argmax()]), self.n.sum(keepdims=True)
+        largest, n = self.take([int(self.n.argmax())]), self.n.sum(keepdims=True)
         gaps = self.gaps(largest)
         shift = self.n @ gaps / np.maximum(n, 1)
         between = (gaps - shift) * np.sqrt(self.n)[:, None]
@@ -157,7 +157,7 @@ def _products(
     if unit is None:
         vanished = np.flatnonzero((squares[:count] < 1e-200) & (np.abs(anchor[:count]) < 1e-80))
         if not (squares < 1e200).all() or any(
-            (numbers[i][chosen] != anchor[i]).any() for i in vanished
+            (numbers[i][chosen] != anchor[i]).any() for i in vanished.tolist()
         ):
             sizes = [np.abs(array[chosen], dtype=float).max() for array in numbers]
             if not np.isfinite(sizes).all():
@@ -253,9 +253,10 @@ def require_rows(crossed: Crossed, columns: Sequence[Value]) -> Products:
         return crossed.products
     if not crossed.missing.any():
         raise FeatureError("there are no rows to learn from")
+    worst = columns[int(crossed.missing.argmax())]
     raise FeatureError(
         "it learns from complete rows, and there are none; use `impute` or `drop_missing` first, "
-        f"as the most values are missing or infinite in {columns[crossed.missing.argmax()].name!r}"
+        f"as the most values are missing or infinite in {worst.name!r}"
     )
 
 
@@ -291,7 +292,9 @@ def _as_pairs(whole: Products) -> Products:
     pairs = _pairs(whole.unit.shape[1])
     return Products(
         whole.n.repeat(len(pairs)),
-        *(field[0, pairs] for field in (whole.unit, whole.anchor, whole.offset)),
+        whole.unit[0, pairs],
+        whole.anchor[0, pairs],
+        whole.offset[0, pairs],
         whole.centred[0, pairs[:, :, None], pairs[:, None, :]],
     )
 
