@@ -1,0 +1,236 @@
+"""Selection steps that search for the subset on which a model cross-validates best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_fe import checks, limits
+from polars_fe.core.resolve import Columns
+from polars_fe.core.step import Candidates, Choice, selection
+from polars_fe.errors import LimitError
+from polars_fe.selection import searches
+from polars_fe.selection.estimators import MAX_ROWS, Model
+from polars_fe.selection.least_squares import first_best
+from polars_fe.selection.searches import Subset
+from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
+from polars_fe.stats.base import Learning
+from polars_fe.stats.sample import check_sampling
+
+
+@selection
+def keep_forward(
+    k: int | None = None,
+    *,
+    floating: bool = False,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Add the column that most improves the cross-validated score, until there are `k`.
+
+    `k=None` keeps the size that scores best. `floating` takes columns out again when that helps.
+    `cv` is a count of folds or a column of their labels; with `ordered`, each fold is predicted
+    from the earlier ones only.
+
+    With no `estimator`, the model is least squares on all rows, in one scan, and the score is R².
+    A scikit-learn `estimator` is judged by `scoring`, on at most `max_rows` rows drawn by `seed`.
+
+    >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
+    >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
+    >>> fe.keep_forward().fit(df, target="y").transform(df).head(2)
+    shape: (2, 3)
+    ┌─────┬─────┬─────┐
+    │ a   ┆ c   ┆ y   │
+    │ --- ┆ --- ┆ --- │
+    │ i64 ┆ i64 ┆ f64 │
+    ╞═════╪═════╪═════╡
+    │ 0   ┆ 0   ┆ 0.0 │
+    │ 1   ┆ 0   ┆ 2.0 │
+    └─────┴─────┴─────┘
+    """
+    model = _model(estimator, max_rows, seed, scoring, n_jobs)
+    return _sequential(k, True, floating, model, cv, ordered)
+
+
+@selection
+def keep_backward(
+    k: int | None = None,
+    *,
+    floating: bool = False,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Remove the column that the cross-validated score misses least, until `k` are left.
+
+    `floating` brings columns back when that helps. The other options are as in `keep_forward`.
+
+    >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
+    >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
+    >>> fe.keep_backward(2).fit(df, target="y").columns
+    ['a', 'c']
+    """
+    model = _model(estimator, max_rows, seed, scoring, n_jobs)
+    return _sequential(k, False, floating, model, cv, ordered)
+
+
+@selection
+def keep_exhaustive(
+    min_k: int = 1,
+    max_k: int | None = None,
+    *,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Try every subset of `min_k` to `max_k` columns, and keep the one that cross-validates best.
+
+    More than `limits.SUBSETS` subsets are refused. The other options are as in `keep_forward`.
+
+    >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
+    >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
+    >>> fe.keep_exhaustive(1, 3).fit(df, target="y").columns
+    ['a', 'c']
+    """
+    checks.count("min_k", min_k)
+    if max_k is not None:
+        checks.count("max_k", max_k, min_k)
+    model = _model(estimator, max_rows, seed, scoring, n_jobs)
+
+    def sizes_for(width: int) -> range:
+        sizes = range(min(min_k, width), min(max_k or width, width) + 1)
+        _check_subsets(width, sizes)
+        return sizes
+
+    return _wrapper((model or searches).exhaustive, sizes_for, model, cv, ordered)
+
+
+@selection
+def keep_rfe(
+    k: int | None = None,
+    *,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Refit and remove the least important column, until `k` are left.
+
+    Importance is the size of the coefficient on standardized columns, or the estimator's own. The
+    other options are as in `keep_forward`.
+
+    >>> df = pl.DataFrame({"u": [100, 100, -100, -100], "v": [1, -1, 1, -1]})
+    >>> df = df.with_columns(y=pl.col("u") / 10 + pl.col("v"))
+    >>> fe.keep_rfe(1).fit(df, target="y").columns
+    ['u']
+    """
+    model = _model(estimator, max_rows, seed, scoring, n_jobs)
+
+    def search(data: Any, sizes: range) -> Mapping[int, Subset]:
+        return (model or searches).elimination(data, sizes[0])
+
+    return _wrapper(search, _sizes_for(k), model, cv, ordered)
+
+
+def _model(
+    estimator: Any, max_rows: int | None, seed: int, scoring: Any, n_jobs: int | None
+) -> Model | None:
+    if estimator is not None:
+        return Model(estimator, max_rows, seed, scoring, n_jobs)
+    checks.require(scoring is None, "scoring", "come with an `estimator`", scoring)
+    check_sampling(max_rows, seed)
+    return None
+
+
+def _sizes_for(k: int | None) -> Callable[[int], range]:
+    if k is None:
+        return lambda width: range(1, width + 1)
+    checks.count("k", k)
+    return lambda width: range(min(k, width), min(k, width) + 1)
+
+
+def _check_subsets(width: int, sizes: range) -> None:
+    count = 0
+    for size in sizes:
+        count += math.comb(width, size)
+        if count > 10**18:
+            break
+    if count > limits.SUBSETS:
+        shown = f"{count:,}" if count <= 10**18 else "over 10^18"
+        raise LimitError(
+            f"{sizes[0]} to {sizes[-1]} of {width:,} columns make {shown} subsets, and the limit "
+            f"is {limits.SUBSETS:,}; lower `max_k`, filter first, or use `keep_forward`"
+        )
+
+
+def _sequential(
+    k: int | None, forward: bool, floating: bool, model: Model | None, cv: int | str, ordered: bool
+) -> Choice:
+    checks.one_of("floating", floating, (False, True))
+
+    def search(data: Any, sizes: range) -> Mapping[int, Subset]:
+        stop = sizes[-1] if forward else sizes[0]
+        return (model or searches).sequential(data, stop, forward=forward, floating=floating)
+
+    return _wrapper(search, _sizes_for(k), model, cv, ordered)
+
+
+def _wrapper(
+    search: Callable[[Any, range], Mapping[int, Subset]],
+    sizes_for: Callable[[int], range],
+    model: Model | None,
+    cv: int | str,
+    ordered: bool,
+) -> Choice:
+    """`search` gets the model's rows, or else the cross-products, and the sizes to choose from."""
+    check_cv(cv, ordered)
+
+    def choose(candidates: Candidates) -> Learning[pl.DataFrame]:
+        c = by_name(candidates)
+        sizes = sizes_for(len(c.columns))
+        if model:
+            rows = yield from model.rows(c, ordered=ordered)
+            return _chosen(c, search(rows, sizes), sizes, f"score {{:.4g}} {rows.note}")
+        problem = yield from learn_problem(c, ordered)
+        return _chosen(c, search(problem, sizes), sizes, "R² {:.4g}")
+
+    return Choice(choose, folds=cv)
+
+
+def _chosen(c: Candidates, best: Mapping[int, Subset], sizes: range, measure: str) -> pl.DataFrame:
+    """A feature's score is that of the smallest best subset that has it."""
+    chosen = best[sizes[first_best(np.array([best[size].score for size in sizes]))]]
+    width = len(c.columns)
+    kept = np.isin(np.arange(width), chosen.columns)
+    entry, scores = np.full(width, width + 1), np.full(width, np.nan)
+    for size in sorted(best, reverse=True):
+        members = list(best[size].columns)
+        entry[members], scores[members] = size, best[size].score
+    subset = f"the chosen subset of {kept.sum()} (cross-validated {measure.format(chosen.score)})"
+    reasons = [f"in {subset}" if keep else f"not in {subset}" for keep in kept]
+    path = {size: subset.score for size, subset in best.items()}
+    return report(c, kept, scores, reasons, merits=kept * (width + 1) - entry, path=path)
