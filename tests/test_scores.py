@@ -144,7 +144,7 @@ def test_chi2_and_anova_match_scikit_learn(load):
 
 
 def test_missing_values_are_skipped_column_by_column():
-    frame = messy(40_000)
+    frame = messy(60_000)
     known = frame.filter(pl.col("holes").is_finite(), pl.col("y").is_not_null())
     x, y = known["holes"].to_numpy(), known["y"].to_numpy()
     parts = [x[y == label] for label in range(3)]

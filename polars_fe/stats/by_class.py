@@ -27,7 +27,7 @@ from polars_fe.stats.moments import Moments, Spread, spread_by_group, typical
 from polars_fe.stats.tallies import Total, for_numpy
 
 # A block of this many rows stays in cache, and BLAS doesn't start threads for it.
-_BLOCK_ROWS = 1 << 14
+_BLOCK_ROWS = 49_152
 # Up to this many classes, a product with indicators beats `bincount`.
 _FEW_CLASSES = 8
 _COLUMNS_TOGETHER = 10
@@ -49,7 +49,7 @@ class _Block:
     def sums(self, values: Array) -> Array:
         if self.indicators is None:
             return np.bincount(self.labels, values, self.classes + 1)[:-1]
-        sums: Array = self.indicators @ values
+        sums: Array = np.dot(self.indicators, values)
         return sums
 
     def usable(self, values: Array) -> tuple[Array, Array, Array]:
