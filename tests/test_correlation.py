@@ -125,7 +125,7 @@ def test_drop_correlated_keeps_what_separates_classes():
     wine = pl.from_pandas(load_wine(as_frame=True).frame)
     x = wine.drop("target")
     sizes, kept = np.abs(np.corrcoef(x.to_numpy().T)), []
-    for i in np.argsort(-f_classif(x.to_numpy(), wine["target"].to_numpy())[0]):
+    for i in np.argsort(-f_classif(x.to_numpy(), wine["target"].to_numpy())[0]).tolist():
         if (sizes[i, kept] < 0.6).all():
             kept.append(i)
     assert len(kept) < x.width
@@ -150,7 +150,9 @@ def test_vif_has_an_intercept_and_survives_singular_input():
     assert set(fe.vif(pl.DataFrame({"u": U, "v": V, "w": U + V}))["score"]) == {np.inf}
     df = FEATURES.with_columns(total=pl.col("s1") + 0.1 * pl.col("bp"), flat=0.1)
     expected = statsmodels_vif(FEATURES) | dict.fromkeys(["s1", "bp", "total"], np.inf)
-    assert by_name(fe.vif(df)) == pytest.approx(expected | {"flat": None}, rel=1e-9)
+    factors = by_name(fe.vif(df))
+    assert factors.pop("flat") is None
+    assert factors == pytest.approx(expected, rel=1e-9)
     wide = pl.DataFrame(np.random.default_rng(0).normal(size=(20, 50)))
     assert set(fe.vif(wide)["score"]) == {np.inf}
     assert fe.vif(wide[fe.drop_high_vif().fit(wide).columns])["score"].max() <= 10

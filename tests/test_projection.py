@@ -141,7 +141,7 @@ def test_unusable_data_raises(step, df, message):
 def test_tsne_keeps_neighbours_and_names_its_rows():
     df, x, y = dataset(load_iris)
     df = df.with_columns(XS + 1e9)
-    df[::5, "x0"] = None
+    df[list(range(0, len(df), 5)), "x0"] = None
     result = fe.tsne(df, passthrough="y", max_rows=60)
     rows = result["row"].to_numpy()
     assert result.columns == ["row", "tsne1", "tsne2", "y"]
