@@ -2,14 +2,25 @@
 
 from polars_fe.core.step import Selection, drop
 from polars_fe.core.transform import Transform
+from polars_fe.embedding import tsne
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.pipeline.fitted import FittedPipeline, load
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.selection.anova import anova_f, fisher_score
+from polars_fe.selection.correlation import (
+    correlation,
+    correlation_matrix,
+    drop_correlated,
+    f_regression,
+)
 from polars_fe.selection.dependence import chi2, information_value, mutual_info
 from polars_fe.selection.duplicates import drop_duplicated
+from polars_fe.selection.embedded import keep_by_model, keep_by_vote, keep_lasso, model_importance
 from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_missing, keep_best
+from polars_fe.selection.mrmr import keep_mrmr
 from polars_fe.selection.spread import mean_abs_deviation, missing_rate, variance
+from polars_fe.selection.vif import drop_high_vif, vif
+from polars_fe.selection.wrappers import keep_backward, keep_exhaustive, keep_forward, keep_rfe
 from polars_fe.transforms.aggregate import aggregate
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
 from polars_fe.transforms.distribution import box_cox, yeo_johnson
@@ -18,8 +29,11 @@ from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, 
 from polars_fe.transforms.missing import impute, is_missing, mark_missing, to_number
 from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
 from polars_fe.transforms.products import interactions, polynomial, spline
+from polars_fe.transforms.projection import lda, pca
 from polars_fe.transforms.quantile_transform import quantile_transform
 from polars_fe.transforms.scaling import max_abs, min_max, normalize, robust_scale, standardize
+from polars_fe.transforms.supervised_binning import bin_by_target
+from polars_fe.transforms.target_encoding import target_encode, woe_encode
 from polars_fe.transforms.temporal import cyclic, date_parts
 from polars_fe.transforms.text import count_words, tf_idf
 
@@ -32,6 +46,7 @@ __all__ = [
     "Transform",
     "aggregate",
     "anova_f",
+    "bin_by_target",
     "bin_edges",
     "bin_kmeans",
     "bin_quantile",
@@ -41,14 +56,19 @@ __all__ = [
     "chi2",
     "clip_iqr",
     "clip_std",
+    "correlation",
+    "correlation_matrix",
     "count_words",
     "cyclic",
     "date_parts",
     "drop",
     "drop_constant",
+    "drop_correlated",
     "drop_duplicated",
+    "drop_high_vif",
     "drop_low_variance",
     "drop_missing",
+    "f_regression",
     "fisher_score",
     "frequency_encode",
     "group_rare",
@@ -56,7 +76,16 @@ __all__ = [
     "information_value",
     "interactions",
     "is_missing",
+    "keep_backward",
     "keep_best",
+    "keep_by_model",
+    "keep_by_vote",
+    "keep_exhaustive",
+    "keep_forward",
+    "keep_lasso",
+    "keep_mrmr",
+    "keep_rfe",
+    "lda",
     "load",
     "log",
     "log1p",
@@ -65,11 +94,13 @@ __all__ = [
     "mean_abs_deviation",
     "min_max",
     "missing_rate",
+    "model_importance",
     "multi_hot",
     "mutual_info",
     "normalize",
     "one_hot",
     "ordinal",
+    "pca",
     "polynomial",
     "power",
     "quantile_transform",
@@ -79,9 +110,13 @@ __all__ = [
     "sqrt",
     "square",
     "standardize",
+    "target_encode",
     "tf_idf",
     "to_number",
+    "tsne",
     "variance",
+    "vif",
     "winsorize",
+    "woe_encode",
     "yeo_johnson",
 ]

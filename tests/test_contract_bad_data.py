@@ -28,6 +28,10 @@ FOR_LABELS = {
     "target_encode", "woe_encode", "missing_rate", "chi2 contingency", "mutual_info",
     "information_value", "drop_missing", "drop_constant", "drop_duplicated", "drop",
 }  # fmt: skip
+TAKE_DATES = {
+    "date_parts", "mark_missing", "aggregate", "chi2", "keep_mrmr", "mutual_info knn",
+    "keep_by_vote",
+}  # fmt: skip
 
 
 def run(name, values, column="it", base=BASE):
@@ -111,14 +115,7 @@ def test_dates_are_labels_or_are_refused_by_name(name, dtype):
     elif isinstance(result, fe.FeatureError):
         assert_refused_by_type(result, dtype)
     else:
-        assert name in (
-            "date_parts",
-            "mark_missing",
-            "aggregate",
-            "chi2",
-            "keep_mrmr",
-            "mutual_info knn",
-        )
+        assert name in TAKE_DATES
 
 
 @everything

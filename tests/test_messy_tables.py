@@ -12,7 +12,8 @@ CLEAN = "price,rooms,city\n1.5,2,Nîmes\n,3,Paris\n20.25,,Nîmes\n4,5,\n"
 MESSY = {
     "padded": "price,rooms,city\n 1.5, 2 , Nîmes\n , 3,Paris \n20.25\t,  ,Nîmes\n4,5, \n",
     "marks": "price,rooms,city\n1.5,2,Nîmes\n?,3,Paris\n20.25,N/A,Nîmes\n4,5,n/a\n",
-    "quoted": '"price","rooms","city"\n"1.5","2","Nîmes"\n"","3","Paris"\n"20.25","","Nîmes"\n"4","5",""\n',
+    "quoted": '"price","rooms","city"\n"1.5","2","Nîmes"\n'
+    '"","3","Paris"\n"20.25","","Nîmes"\n"4","5",""\n',
     "hard spaces": CLEAN.replace("1.5", "1.5\xa0").replace("Paris", "\xa0Paris"),
     "combining accents": CLEAN.replace("Nîmes", unicodedata.normalize("NFD", "Nîmes"), 1),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),

@@ -234,12 +234,15 @@ class Binding:
                 return operation, self._started(operation, target)
 
             with blaming(place_of(step.call, own)):
-                made = self._adopt(*self._once((path, target, fold_source, *keys, *own), start))
-            outputs += self._cast(step, made, path)
-            if rule.replaces:
-                self.removes.update(dict.fromkeys(self._replaced(own[:split])))
-        if rule.names and not (len(outputs) == 1 and step.is_aliased):
-            self._invented.update(outputs)
+                operation, learner = self._once((path, target, fold_source, *keys, *own), start)
+                made = self._cast(step, self._adopt(operation, learner), path)
+            outputs += made
+            # Only the data tells whether some rules write new columns or work in place.
+            if rule.names and operation.written != [own[0].name]:
+                if rule.replaces:
+                    self.removes.update(dict.fromkeys(self._replaced(own[:split])))
+                if not step.is_aliased:
+                    self._invented.update(made)
         return outputs
 
     def _shows(self, value: Value) -> bool:

@@ -92,7 +92,7 @@ class FittedPipeline:
             return run_plan(frame, plan.layers, plan.outputs, frame.height < SMALL_ROWS)
 
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
-        """The query for one partition, whose rows start at `first_row`; their order is unchecked."""
+        """The query for one partition that starts at `first_row`, with no check of order."""
         schema = frame.collect_schema()
         plan = self._compile(tuple(schema), tuple(schema.values()), self._out_of_fold(training))
         frame = with_row_numbers(frame, first_row) if plan.numbers_rows else frame
@@ -116,7 +116,7 @@ class FittedPipeline:
         return bool(self._encoders and training)
 
     def check_order(self, source: Source) -> None:
-        """Raise unless these are the training rows in their order, where counted folds need that."""
+        """Raise if counted folds need the training rows in their order, and these differ."""
         names = [name for name in self.state.order if name in source.schema]
         if not names or not Plan(self.state.outputs.values(), training=True).numbers_rows:
             return
