@@ -34,6 +34,7 @@ _BLUE, _ORANGE, _GREY = "#4c78a8", "#e4712b", "#b4b9bf"
 _MOST_MARKS = 5_000
 _MOST_COLORS = 10
 _GRID = 256
+_NEAR_CUT = 15
 _QQ_LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-3, 3, 61)])
 
 
@@ -51,9 +52,7 @@ def scores(table: pl.DataFrame, *, top: int = 30) -> alt.LayerChart:
         if "step" in table.columns and table["step"].n_unique() > 1:
             steps = table["step"].unique(maintain_order=True).to_list()
             raise FeatureError(f"filter the table to one `step`, got {steps}")
-    ranked = "rank" in table.columns and table["rank"].count() > 0
-    order = pl.col("rank") if ranked else -pl.col("score").fill_nan(None)
-    best = table.sort(order, nulls_last=True, maintain_order=True).head(top)
+    best = _best_first(table).head(top)
     values = best["score"].to_list()
     longest = max((abs(v) for v in values if v is not None and math.isfinite(v)), default=0) or 1
     length = pl.col("score").cast(pl.Float64).clip(-1.1 * longest, 1.1 * longest)
@@ -74,13 +73,21 @@ def scores(table: pl.DataFrame, *, top: int = 30) -> alt.LayerChart:
     )
     chart = alt.layer(
         base.mark_bar().encode(
-            x=alt.X("length:Q", title="score"), color=color, tooltip=["feature:N", "score:N"]
+            x=alt.X("length:Q", title="score", axis=alt.Axis(grid=False)),
+            color=color,
+            tooltip=["feature:N", "score:N"],
         ),
         base.mark_text(align="left", dx=4).encode(x="end:Q", text="score:N"),
     )
     some = f"the best {len(best)} of " if len(best) < len(table) else ""
     title = _title(f"Scores of {some}{len(table):,} features")
     return cast("alt.LayerChart", chart.properties(title=title, width=420))
+
+
+def _best_first(table: pl.DataFrame) -> pl.DataFrame:
+    ranked = "rank" in table.columns and table["rank"].count() > 0
+    order = pl.col("rank") if ranked else -pl.col("score").cast(pl.Float64).fill_nan(None)
+    return table.sort(order, nulls_last=True, maintain_order=True)
 
 
 def correlation(matrix: pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
@@ -108,13 +115,17 @@ def correlation(matrix: pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
         }
     )
     labelled = len(shown) <= 16
+    # A feature with no correlations keeps its blank row and column.
+    places = alt.Scale(domain=shown)
     base = _chart(cells).encode(
-        x=alt.X("column:N", sort=None, title=None, axis=alt.Axis(labelAngle=-45, labelLimit=200)),
-        y=alt.Y("row:N", sort=None, title=None, axis=alt.Axis(labelLimit=200)),
+        x=alt.X(
+            "column:N", scale=places, title=None, axis=alt.Axis(labelAngle=-45, labelLimit=200)
+        ),
+        y=alt.Y("row:N", scale=places, title=None, axis=alt.Axis(labelLimit=200)),
     )
     colors = alt.Scale(scheme="blueorange", domain=[-1, 1])
     layers = [
-        base.mark_rect(invalid="break-paths-show-domains").encode(
+        base.mark_rect().encode(
             color=alt.Color("r:Q", scale=colors),
             tooltip=["row:N", "column:N", alt.Tooltip("r:Q", format=".3f")],
         )
@@ -193,7 +204,7 @@ def _distribution(
         .encode(
             x=alt.X("from:Q", bin="binned", title=column, axis=alt.Axis(tickCount=7)),
             x2="to:Q",
-            y=alt.Y("rows:Q", axis=alt.Axis(format="~s", tickMinStep=1)),
+            y=alt.Y("rows:Q", axis=alt.Axis(format=",d", tickMinStep=1)),
             tooltip=["from:Q", "to:Q", alt.Tooltip("rows:Q", format=",")],
         )
     )
@@ -221,11 +232,14 @@ def _distribution(
 
 
 def _edges(low: float, high: float, bins: int, *, whole: bool) -> Array:
-    if whole or low == high:
+    if low == high:
+        half = max(0.5, abs(low) * 1e-6)
+        return np.array([low - half, low + half])
+    if whole and max(-low, high) < 2**52:
         # Bars that span unequal numbers of integers would draw a comb.
         width = math.ceil((high - low + 1) / bins)
         return low - 0.5 + width * np.arange(math.ceil((high - low + 1) / width) + 1.0)
-    return np.linspace(low, high, bins + 1)
+    return np.unique(np.linspace(low, high, bins + 1))
 
 
 def _bin_of(x: pl.Expr, edges: Array) -> pl.Expr:
@@ -259,12 +273,14 @@ def projection(
     free = alt.Scale(zero=False, padding=10, nice=False)
     channels: dict[str, Any] = {"tooltip": [alt.Tooltip("rows:Q", format=",")]}
     if len(marks) < rows:
-        areas = alt.Scale(domainMin=1, range=[18, 160 if rows > 5 * len(marks) else 50])
-        legend = alt.Legend(tickMinStep=1, format="~s", symbolFillColor="grey")
+        areas = alt.Scale(domainMin=1, range=[4, 130] if rows > 5 * len(marks) else [18, 60])
+        legend = alt.Legend(tickMinStep=1, format=",d", symbolFillColor="grey")
         channels["size"] = alt.Size("rows:Q", scale=areas, legend=legend)
     if labels is not None:
-        legend = alt.Legend(symbolOpacity=1)
-        channels["color"] = alt.Color("tint:N", title=color, sort=labels, legend=legend)
+        legend, colors = alt.Legend(symbolOpacity=1), alt.Scale(scheme="category10")
+        channels["color"] = alt.Color(
+            "tint:N", title=color, sort=labels, legend=legend, scale=colors
+        )
     elif color is not None:
         channels["color"] = alt.Color("tint:Q", title=color, scale=alt.Scale(scheme="viridis"))
     merged = f", as {len(marks):,} marks" if len(marks) < rows else ""
@@ -357,8 +373,13 @@ def selection_path(fitted: FittedPipeline) -> alt.VConcatChart:
     for step in steps:
         features, path = step.drop_nulls("feature"), step.filter(pl.col("feature").is_null())
         kept = int(features["kept"].sum())
-        title = _title(f"{step['step'][0]} kept {kept:,} of {len(features):,} features")
-        charts.append((_path(path, kept) if len(path) else scores(step)).properties(title=title))
+        text, note = f"{step['step'][0]} kept {kept:,} of {len(features):,} features", ""
+        if path.is_empty() and len(features) > 2 * _NEAR_CUT:
+            ordered = _best_first(features)
+            sides = ordered.filter("kept").tail(_NEAR_CUT), ordered.remove("kept").head(_NEAR_CUT)
+            features, note = pl.concat(sides), "the last that stayed, and the first that went"
+        chart = _path(path, kept) if len(path) else scores(features)
+        charts.append(chart.properties(title=_title(text, note)))
     return cast("alt.VConcatChart", alt.vconcat(*charts).resolve_scale(color="independent"))
 
 

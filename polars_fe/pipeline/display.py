@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -19,12 +19,14 @@ _LONGEST_VALUE = 40
 _FEW, _MANY = 4, 200
 # Only borders and opacity, so that it reads on light and dark themes.
 _STYLE = """<style>
-.polars-fe {font: 13px/1.45 system-ui, sans-serif}
-.polars-fe table {border-collapse: collapse; margin: 6px 0}
-.polars-fe table th, .polars-fe table td {text-align: left; vertical-align: top; padding: 5px 10px;
- border-bottom: 1px solid #8885; max-width: 30em; overflow-wrap: break-word}
+.polars-fe {font: 13px/1.5 system-ui, sans-serif; max-width: 64em; overflow-wrap: anywhere}
+.polars-fe .fe-step {border-top: 1px solid #8885; margin-top: 5px; padding-top: 5px}
+.polars-fe .fe-call, .polars-fe .fe-call code {font-weight: 600}
+.polars-fe .fe-fact {display: flex; margin-left: 1.4em}
+.polars-fe .fe-name {flex: 0 0 7.5em; opacity: .65}
+.polars-fe .fe-items {flex: 1 1 0; min-width: 0}
 .polars-fe code {font: 12px ui-monospace, monospace; background: none; white-space: pre-wrap}
-.polars-fe summary {cursor: pointer; opacity: .7}
+.polars-fe summary {cursor: pointer; opacity: .65}
 </style>"""
 
 
@@ -41,9 +43,9 @@ def pipeline_text(steps: Sequence[object]) -> str:
 
 
 def pipeline_html(steps: Sequence[object]) -> str:
-    rows = [[str(number), _code(str(step))] for number, step in enumerate(steps, 1)]
+    sections = [_section(f"{n}. {_code(str(step))}", {}) for n, step in enumerate(steps, 1)]
     title = f"<b>Pipeline</b>: {_counted(len(steps), 'step')}, not fitted"
-    return _page(title, _table(["", "Step"], rows))
+    return _page(title, *sections)
 
 
 def fitted_text(state: State) -> str:
@@ -51,22 +53,19 @@ def fitted_text(state: State) -> str:
     for number, (step, facts) in enumerate(zip(state.steps, _facts(state), strict=True), 1):
         lines.append(_cut(f"{number:>2}. {_printable(step.text)}", _LINE))
         for heading, items in facts.items():
-            lines += _text_lines(f"    {heading.lower():<9}", items)
+            lines += _text_lines(f"    {heading:<9}", items)
     for heading, items in _ends(state).items():
-        lines += _text_lines(f"{heading.lower():<13}", items)
+        lines += _text_lines(f"{heading:<13}", items)
     return "\n".join(lines)
 
 
 def fitted_html(state: State) -> str:
-    facts = _facts(state)
-    headings = [h for h in ("Reads", "Writes", "Learned", "Dropped") if any(f[h] for f in facts)]
-    rows = [
-        [str(number), _code(step.text), *(_cell(own[heading]) for heading in headings)]
-        for number, (step, own) in enumerate(zip(state.steps, facts, strict=True), 1)
+    sections = [
+        _section(f"{number}. {_code(step.text)}", facts)
+        for number, (step, facts) in enumerate(zip(state.steps, _facts(state), strict=True), 1)
     ]
-    ends = [[f"<b>{head}</b>", _cell(items, 20)] for head, items in _ends(state).items() if items]
-    title = f"<b>FittedPipeline</b>: {_headline(state)}"
-    return _page(title, _table(["", "Step", *headings], rows), _table([], ends))
+    ends = _section("In all", _ends(state))
+    return _page(f"<b>FittedPipeline</b>: {_headline(state)}", *sections, ends)
 
 
 def _headline(state: State) -> str:
@@ -80,10 +79,10 @@ def _ends(state: State) -> dict[str, list[_Fact]]:
     features = {name: value for name, value in state.outputs.items() if name not in aside}
     needed = {value.name for value in sources_of(features.values())}
     return {
-        "Needs": [_Fact(name) for name in state.sources if name in needed],
-        "Gives": [_Fact(name) for name in features],
-        "Target": [_Fact(name) for name in state.targets],
-        "Passthrough": [_Fact(name) for name in state.passthrough],
+        "needs": [_Fact(name) for name in state.sources if name in needed],
+        "gives": [_Fact(name) for name in features],
+        "target": [_Fact(name) for name in state.targets],
+        "passthrough": [_Fact(name) for name in state.passthrough],
     }
 
 
@@ -93,10 +92,10 @@ def _facts(state: State) -> list[dict[str, list[_Fact]]]:
         by_step[operation.step].append(operation)
     return [
         {
-            "Reads": [_Fact(name) for name in step.reads],
-            "Writes": [_Fact(name) for name in step.writes],
-            "Learned": _learned(by_step[index]),
-            "Dropped": _dropped(step, replaced=bool(by_step[index])),
+            "reads": [_Fact(name) for name in step.reads],
+            "writes": [_Fact(name) for name in step.writes],
+            "learned": _learned(by_step[index]),
+            "dropped": _dropped(step, replaced=bool(by_step[index])),
         }
         for index, step in enumerate(state.steps)
     ]
@@ -113,7 +112,7 @@ def _dropped(step: StepRecord, *, replaced: bool) -> list[_Fact]:
 def _learned(operations: Sequence[Operation | Expression]) -> list[_Fact]:
     transforms = [operation for operation in operations if isinstance(operation, Operation)]
     nested = len({operation.call.name for operation in transforms}) > 1
-    facts = []
+    facts: list[_Fact] = []
     for index, operation in enumerate(transforms):
         # What lies beyond the longest list is only counted.
         if len(facts) >= _MANY:
@@ -152,7 +151,7 @@ def _value(value: Any) -> str:
     if isinstance(value, pl.Series):
         return _values(value)
     if isinstance(value, float):
-        return f"{value:.6g}" if abs(value) >= 1e4 else f"{value:.4g}"
+        return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
     if isinstance(value, str):
         return repr(_cut(value, _LONGEST_VALUE))
     return "null" if value is None else _cut(str(value), _LONGEST_VALUE)
@@ -195,23 +194,28 @@ def _code(text: str) -> str:
     return f"<code>{escape(_printable(text))}</code>"
 
 
-def _cell(facts: Sequence[_Fact], visible: int = _FEW) -> str:
+def _cell(facts: Sequence[_Fact]) -> str:
     items = [
         _code(name) + (f": {escape(_printable(detail))}" if detail else "")
         for name, detail in facts[:_MANY]
     ]
     items += [f"… {len(facts) - _MANY:,} more"] * (len(facts) > _MANY)
-    joined = ("<br>" if any(fact.detail for fact in facts) else ", ").join
+    detailed = any(fact.detail for fact in facts)
+    joined, visible = ("<br>".join, _FEW) if detailed else (", ".join, 4 * _FEW)
     if len(items) <= visible + 1:
         return joined(items)
     rest = f"<summary>{len(facts) - visible:,} more</summary>{joined(items[visible:])}"
     return f"{joined(items[:visible])}<details>{rest}</details>"
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    head = "".join(f"<th>{heading}</th>" for heading in headings)
-    body = "".join(f"<tr>{''.join(f'<td>{cell}</td>' for cell in row)}</tr>" for row in rows)
-    return f"<table>{head and f'<thead><tr>{head}</tr></thead>'}<tbody>{body}</tbody></table>"
+def _section(title: str, facts: Mapping[str, Sequence[_Fact]]) -> str:
+    lines = "".join(
+        f'<div class="fe-fact"><div class="fe-name">{heading}</div>'
+        f'<div class="fe-items">{_cell(items)}</div></div>'
+        for heading, items in facts.items()
+        if items
+    )
+    return f'<div class="fe-step"><div class="fe-call">{title}</div>{lines}</div>'
 
 
 def _page(*parts: str) -> str:

@@ -1,0 +1,177 @@
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+import vl_convert
+from scipy import stats
+from sklearn.datasets import load_wine
+
+import polars_fe as fe
+from polars_fe import plot
+from tests.helpers import limited
+
+
+@pytest.fixture(scope="module")
+def wine():
+    return pl.from_pandas(load_wine(as_frame=True).frame)
+
+
+def tables(chart):
+    """The data that the chart embeds, in the order of use."""
+    spec = chart.to_dict()
+    datasets = spec.pop("datasets")
+    names = dict.fromkeys(re.findall(r'"name": "(data-\w+)"', json.dumps(spec)))
+    return [pl.DataFrame(datasets[name], infer_schema_length=None) for name in names]
+
+
+def drawn(chart):
+    """The texts of the rendered chart. Its data must be valid JSON."""
+    spec = json.dumps(chart.to_dict(), allow_nan=False)
+    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
+    return re.findall(r"<text[^>]*>([^<]*)</text>", svg)
+
+
+def scanned(df, tmp_path):
+    df.write_parquet(tmp_path / "data.parquet")
+    return pl.scan_parquet(tmp_path / "data.parquet")
+
+
+def test_scores_show_the_best_in_order(wine):
+    table = fe.anova_f(wine, target="target")
+    chart = plot.scores(table.reverse(), top=4)
+    assert tables(chart)[0]["length"].to_list() == table["score"].head(4).to_list()
+    texts = drawn(chart)
+    assert [text for text in texts if text in wine.columns] == table["feature"].head(4).to_list()
+    assert "Scores of the best 4 of 13 features" in texts
+
+
+def test_scores_may_be_infinite_negative_or_missing():
+    table = pl.DataFrame({"feature": list("abcd"), "score": [np.inf, 2.5, -1.5, None]})
+    assert {"inf", "2.5", "-1.5", "no score"} <= set(drawn(plot.scores(table)))
+
+
+def test_correlation_cells(wine):
+    df = wine[:, :4].with_columns(constant=1.0)
+    chart = plot.correlation(fe.correlation_matrix(df))
+    cells = tables(chart)[0]["r"].to_numpy().reshape(5, 5)
+    np.testing.assert_allclose(cells[:4, :4], np.corrcoef(df[:, :4].to_numpy().T))
+    assert np.isnan(cells[4, :4]).all()
+    assert {"0.44", "constant"} <= set(drawn(chart))
+
+
+def test_a_wide_matrix_shows_its_most_correlated(wine):
+    chart = plot.correlation(fe.correlation_matrix(wine.drop("target")), top=2)
+    assert set(tables(chart)[0]["row"]) == {"total_phenols", "flavanoids"}
+
+
+def test_distribution_is_exact_on_a_streamed_file(tmp_path):
+    x = np.random.default_rng(0).lognormal(size=20_000)
+    df = pl.DataFrame({"a.b[0]": [*x.tolist(), None, np.nan, np.inf]})
+    with limited(BATCH_CELLS=3_000, HELD_VALUES=5_000, HELD_VALUES_PER_COLUMN=5_000):
+        chart = plot.distribution(scanned(df, tmp_path), "a.b[0]", bins=25)
+    bars, points = tables(chart)
+    counts, edges = np.histogram(x, 25)
+    assert bars["rows"].to_list() == counts[counts > 0].tolist()
+    np.testing.assert_allclose(bars["from"], edges[:-1][counts > 0])
+    np.testing.assert_allclose(points["value"], np.quantile(x, stats.norm.cdf(points["z"])))
+    np.testing.assert_allclose(points["normal"], x.mean() + x.std() * points["z"])
+    assert any(text.endswith("3 missing or infinite") for text in drawn(chart))
+
+
+@pytest.mark.parametrize(
+    ("values", "rows"),
+    [
+        (range(90), [3] * 30),
+        ([True, False, True], [1, 2]),
+        ([0.1] * 3, [3]),
+        ([5], [1]),
+        ([1e30] * 2, [2]),
+        ([1.0, 1.0 + 2**-52], [2]),
+    ],
+)
+def test_histograms_of_integers_and_constants(values, rows):
+    bars = tables(plot.distribution(pl.DataFrame({"x": values}), "x"))[0]
+    assert bars["rows"].to_list() == rows
+    assert (bars["to"] > bars["from"]).all()
+
+
+def test_before_and_after(wine):
+    fitted = fe.Pipeline(fe.min_max("ash").alias("unit"), fe.drop("ash")).fit(wine)
+    chart = plot.before_after(fitted, wine, "ash", output="unit")
+    before, _, after, _ = tables(chart)
+    assert (before["from"].min(), before["to"].max()) == (wine["ash"].min(), wine["ash"].max())
+    assert (after["from"].min(), after["to"].max()) == (0, 1)
+    assert {"Before: ash", "After: unit"} <= set(drawn(chart))
+    with pytest.raises(fe.FeatureError, match="no column 'ash'; pass `output=`"):
+        plot.before_after(fitted, wine, "ash")
+
+
+@pytest.mark.parametrize("color", [None, "kind", "id", "heat"])
+def test_a_projection_of_many_rows_stays_small_and_loses_none(tmp_path, color):
+    random, rows = np.random.default_rng(0), 30_000
+    df = pl.DataFrame(random.normal(size=(rows, 3)), schema=["heat", "pc1", "pc2"]).with_columns(
+        kind=pl.Series(random.choice(list("abc"), rows)).replace("c", None),
+        id=pl.int_range(rows).cast(pl.String),
+    )
+    chart = plot.projection(scanned(df, tmp_path), color=color)
+    (marks,) = tables(chart)
+    assert len(marks) <= 5_000
+    assert marks["rows"].sum() == rows
+    assert (marks["x"] * marks["rows"]).sum() == pytest.approx(df["pc1"].sum())
+    if color == "heat":
+        assert (marks["tint"] * marks["rows"]).sum() == pytest.approx(df["heat"].sum())
+    elif color == "kind":
+        assert marks.filter(tint="(missing)")["rows"].sum() == df["kind"].null_count()
+    elif color == "id":
+        assert marks.filter(tint="(other)")["rows"].sum() == rows - 9
+
+
+def test_a_small_projection_shows_its_rows():
+    df = pl.DataFrame({"a": [0, 1, 2, None], "b": [5.0] * 4, "class": [3, 10, 3, 3]})
+    chart = plot.projection(df, color="class")
+    assert tables(chart)[0].select("x", "tint").rows() == [(0, "3"), (1, "10"), (2, "3")]
+    assert "b against a" in drawn(chart)
+
+
+def test_selection_path(wine):
+    steps = fe.Pipeline(fe.keep_best(fe.anova_f, k=6), fe.drop("proline"), fe.keep_forward(3))
+    fitted = steps.fit(wine, target="target")
+    chart = plot.selection_path(fitted)
+    bars, path, choice = tables(chart)
+    assert bars["verdict"].to_list() == ["kept"] * 6 + ["dropped"] * 7
+    assert (
+        path.rows()
+        == fitted.scores.filter(pl.col("feature").is_null()).select("size", "score").rows()
+    )
+    assert choice.item() == 3
+    assert "keep_forward kept 3 of 5 features" in drawn(chart)
+
+
+def test_a_long_selection_shows_both_sides_of_the_cut():
+    df = pl.DataFrame({f"x{i}": [0, i] for i in range(100)})
+    (bars,) = tables(plot.selection_path(fe.keep_best(fe.variance, k=60).fit(df)))
+    assert bars["feature"].to_list() == [f"x{i}" for i in range(54, 24, -1)]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda df: plot.scores(df), "must have the columns"),
+        (lambda df: plot.scores(df.lazy()), "must be a DataFrame"),
+        (lambda df: plot.correlation(fe.variance(df)), "must be square"),
+        (lambda df: plot.distribution(df, "xx"), "did you mean 'x'"),
+        (lambda df: plot.distribution(df, "text"), "must hold numbers, got String"),
+        (lambda df: plot.distribution(df, "x", bins=0), "`bins` must"),
+        (lambda df: plot.distribution(df.clear(2), "x"), "column 'x': it has no values"),
+        (lambda df: plot.projection(df), "two numeric columns"),
+        (lambda df: plot.projection(df.clear(), x="x", y="x"), "no row has"),
+        (lambda df: plot.projection(df, x="x", y="x", color="tex"), "did you mean 'text'"),
+        (lambda df: plot.selection_path(fe.min_max("x").fit(df)), "add a selection step"),
+        (lambda df: plot.selection_path(fe.min_max("x")), "come from `fit`"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(fe.FeatureError, match=rf"^plot\.\w+: .*{message}"):
+        call(pl.DataFrame({"x": [1.0, 2.0], "text": ["a", "b"]}))
