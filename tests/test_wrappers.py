@@ -20,9 +20,11 @@ from sklearn.linear_model import (
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_info
 
 import polars_fe as fe
 from polars_fe import limits
+from tests.helpers import Counted
 
 MSE = "neg_mean_squared_error"
 X, Y = load_diabetes(return_X_y=True, scaled=False)
@@ -321,6 +323,31 @@ def test_model_importance(tmp_path, monkeypatch):
     sampled = fe.model_importance(pl.scan_parquet(tmp_path / "t.parquet"), **options)
     assert_frame_equal(sampled, fe.model_importance(df, **options))
     assert set(sampled["rows"]) == {100}
+
+
+def test_searches_share_one_scan():
+    source = Counted(table(X, Y).drop("fold"))
+    fe.keep_by_vote(*(step() for step in STEPS)).fit(source.scan(), target="y")
+    assert source.scans == 1
+
+
+def test_a_wide_search_restores_the_blas_threads():
+    before = threadpool_info()
+    x, y = tangled(0, rows=200, width=70)
+    peer = Lasso(0.2, tol=1e-13, max_iter=1_000_000).fit(scale(x), y)
+    assert weights(fit(fe.keep_lasso(0.2), x, y)) == pytest.approx(abs(peer.coef_))
+    assert threadpool_info() == before
+
+
+@pytest.mark.parametrize(
+    "step", [fe.keep_rfe(2, estimator=Ridge()), fe.keep_by_vote(fe.keep_lasso(), fe.keep_rfe(2))]
+)
+def test_a_saved_selection_keeps_its_reasons(step, tmp_path):
+    fitted = fit(step)
+    fitted.save(tmp_path / "f.json")
+    loaded = fe.load(tmp_path / "f.json")
+    assert loaded.columns == fitted.columns
+    assert_frame_equal(loaded.scores, fitted.scores)
 
 
 @pytest.mark.parametrize("min_votes", [None, 1, 3])

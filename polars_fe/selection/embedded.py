@@ -15,7 +15,7 @@ from polars_fe.graph import Value
 from polars_fe.selection import lasso
 from polars_fe.selection.estimators import MAX_ROWS, Model
 from polars_fe.selection.least_squares import TIED, first_best
-from polars_fe.selection.score import Measure, rounded, score, score_table
+from polars_fe.selection.score import Measure, check_types, rounded, score, score_table
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning, together
 from polars_fe.stats.target import Task
@@ -183,7 +183,11 @@ def keep_by_vote(
     labels = sorted({step.choice.folds for step in steps if isinstance(step.choice.folds, str)})
     checks.require(len(labels) < 2, "steps", "share one fold column", labels)
 
+    def suits(dtype: pl.DataType) -> bool:
+        return any(step.columns is not None or step.choice.suits(dtype) for step in steps)
+
     def choose(c: Candidates) -> Learning[pl.DataFrame]:
+        check_types(c.columns, suits)
         ballots = yield from together(_ballot(step, c) for step in steps)
         judged = [x for x in c.columns if any(x.name in ballot for ballot in ballots)]
         votes, reasons = np.zeros(len(judged)), []
@@ -197,7 +201,7 @@ def keep_by_vote(
 
     return Choice(
         choose,
-        suits=lambda dtype: any(s.columns is not None or s.choice.suits(dtype) for s in steps),
+        suits,
         supervised=any(step.choice.supervised for step in steps),
         folds=labels[0] if labels else None,
     )

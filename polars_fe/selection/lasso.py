@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.selection.least_squares import ALIASED, TIED, Problem
+from polars_fe.selection.least_squares import ALIASED, TIED, Problem, serial_blas
 from polars_fe.stats.base import Array
 
 # Keeps a singular active set solvable: the step then runs along the null direction until a
@@ -30,8 +30,9 @@ def path(problem: Problem, gram: Array, alphas: Array, l1_ratio: float) -> Array
     usable = _distinct(gram[:features, :features], copies=l1_ratio < 1)
     inner = gram[np.ix_(usable, usable)]
     coefficients = np.zeros((len(alphas), features, len(gram) - features))
-    for target, links in enumerate(gram[features:, usable]):
-        coefficients[:, usable, target] = list(_solutions(inner, links, weights))
+    with serial_blas(features):
+        for target, links in enumerate(gram[features:, usable]):
+            coefficients[:, usable, target] = list(_solutions(inner, links, weights))
     return coefficients
 
 

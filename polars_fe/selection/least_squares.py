@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import functools
+import importlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +17,9 @@ from polars_fe.stats.base import Array
 ALIASED = 1e-10
 # Scores and weights this close are tied, so that rounding never decides.
 TIED = 1e-10
+# Matrices of these widths are large enough for BLAS to start threads, and too small to gain.
+_SERIAL_WIDTHS = range(64, 1000)
+_BLAS_LOCK = threading.RLock()
 
 
 class Split(NamedTuple):
@@ -35,6 +43,28 @@ class Problem(NamedTuple):
     def score(self, errors: Array) -> Array:
         """Cross-validated R², from squared errors that have the folds on their first axis."""
         return np.asarray(1 - errors.mean(axis=0) / self.whole.diagonal()[self.features :].sum())
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    try:
+        return importlib.import_module("threadpoolctl").ThreadpoolController()
+    except ImportError:
+        return None
+
+
+@contextmanager
+def serial_blas(width: int) -> Iterator[None]:
+    """Keep BLAS on one thread for a search, if threadpoolctl is installed.
+
+    On a busy machine, its threads spend thousands of small solves waiting for each other.
+    """
+    if width not in _SERIAL_WIDTHS or _thread_pools() is None:
+        yield
+        return
+    # The setting belongs to the process, so overlapping searches would restore the wrong one.
+    with _BLAS_LOCK, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def first_best(scores: Array) -> int:

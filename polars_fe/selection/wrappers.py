@@ -15,7 +15,7 @@ from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import LimitError
 from polars_fe.selection import searches
 from polars_fe.selection.estimators import MAX_ROWS, Model
-from polars_fe.selection.least_squares import first_best
+from polars_fe.selection.least_squares import first_best, serial_blas
 from polars_fe.selection.searches import Subset
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning
@@ -216,7 +216,8 @@ def _wrapper(
             rows = yield from model.rows(c, ordered=ordered)
             return _chosen(c, search(rows, sizes), sizes, f"score {{:.4g}} {rows.note}")
         problem = yield from learn_problem(c, ordered)
-        return _chosen(c, search(problem, sizes), sizes, "R² {:.4g}")
+        with serial_blas(problem.features):
+            return _chosen(c, search(problem, sizes), sizes, "R² {:.4g}")
 
     return Choice(choose, folds=cv)
 
