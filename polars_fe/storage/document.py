@@ -71,6 +71,10 @@ def _maybe(convert: Callable[[Any], Any], value: Any) -> Any:
     return None if value is None else convert(value)
 
 
+def _brief(text: str) -> str:
+    return text if len(text) <= 120 else f"…{text[-120:]}"
+
+
 class _Writer:
     def __init__(self, codec: _Codec) -> None:
         self.codec = codec
@@ -119,7 +123,7 @@ class _Writer:
             "outputs": [value.name for value in operation.outputs],
         }
         if isinstance(operation, Expression):
-            with blaming(operation.text):
+            with blaming(_brief(operation.text)):
                 record["type"] = self.codec.dtype(operation.outputs[0].dtype)
                 record["text"] = operation.text
                 record["expression"] = self.codec.expression(operation.expr)
@@ -224,7 +228,7 @@ class _Reader:
         operation: Operation | Expression
         with blaming(item(self.steps, record["step"]).label):
             if "expression" in record:
-                with blaming(a(str, record["text"])):
+                with blaming(_brief(a(str, record["text"]))):
                     operation = self._expression(record, inputs, names)
             else:
                 operation = self._transform(record, inputs, names)

@@ -6,6 +6,7 @@ import base64
 import io
 import json
 import re
+import secrets
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +29,8 @@ _BINARY_FLOAT = re.compile(
 _ARROW_KEYS = ("Series", "List", "Array", "Breaks", "strings", "categories")
 _ARROW_START = [255] * 4
 _MOST_NUMBERS = 16
+# Polars reads JSON only 128 levels deep, which a sum of 64 columns exceeds.
+_DEEPEST_BRANCH = 64
 _CALLBACK_START = "PLPYFN"
 _FIELD = re.compile(r"[a-z][a-z0-9_]*")
 
@@ -67,19 +70,47 @@ def read_expression(written: Any) -> pl.Expr:
         number = floats[int(_float_of(match))]
         return (match[1] or match[3]) + struct.pack(">d" if match[1] else ">f", number)
 
-    text = json.dumps(_walk(written["tree"], unpacked), default=list)
+    tree = _walk(written["tree"], unpacked)
     try:
-        expr = pl.Expr.deserialize(io.StringIO(text), format="json")
+        binary, count = _BINARY_FLOAT.subn(restored, _binary_form(tree))
+        expect(count == len(floats), f"{len(floats)} float literals", count)
+        return pl.Expr.deserialize(io.BytesIO(binary))
     except pl.exceptions.PolarsError as error:
         raise FeatureError(
             f"Polars {pl.__version__} can't read this expression; install the version that wrote "
             f"it, or fit again, got one from Polars {a(str, written['polars'])}"
         ) from error
-    if not floats:
-        return expr
-    binary, count = _BINARY_FLOAT.subn(restored, expr.meta.serialize())
-    expect(count == len(floats), f"{len(floats)} float literals", count)
-    return pl.Expr.deserialize(io.BytesIO(binary))
+
+
+def _binary_form(tree: Any) -> bytes:
+    """Polars' binary form of a checked tree. Deep branches are read apart, and spliced in."""
+    branches: dict[str, Any] = {}
+
+    def cut(node: Any, depth: int) -> Any:
+        if isinstance(node, list):
+            return [cut(inner, depth + 1) for inner in node]
+        if not isinstance(node, dict):
+            return node
+        if depth > _DEEPEST_BRANCH and _is_branch(node):
+            name = secrets.token_hex(16)
+            branches[name] = node
+            return {"Column": name}
+        return {key: cut(inner, depth + 1) for key, inner in node.items()}
+
+    text = json.dumps(cut(tree, 0), default=list)
+    binary = pl.Expr.deserialize(io.StringIO(text), format="json").meta.serialize()
+    for name, branch in branches.items():
+        stand_in = pl.col(name).meta.serialize()
+        expect(binary.count(stand_in) == 1, "an expression", branch)
+        binary = binary.replace(stand_in, _binary_form(branch))
+    return binary
+
+
+def _is_branch(node: dict[str, Any]) -> bool:
+    match node:
+        case {"BinaryExpr": {"left": _}} | {"Ternary": _} | {"Function": _} | {"Cast": _}:
+            return True
+    return False
 
 
 def _float_of(match: re.Match[bytes]) -> float:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import math
 import os
 import re
 import secrets
@@ -26,6 +25,7 @@ from polars_fe.storage.expressions import too_deep
 
 FORMAT = "polars_fe"
 VERSION = 1
+_BEFORE_BODY, _AFTER_BODY = b',\n"pipeline": ', b"}\n"
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.S)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -55,15 +55,25 @@ def encode(document: dict[str, Any]) -> bytes:
     """The bytes of the file that holds a document."""
     body = _canonical(document)
     head = {"format": FORMAT, "version": VERSION, "checksum": _checksum(body)}
-    return f'{json.dumps(head)[:-1]},\n"pipeline": {body}}}\n'.encode()
+    return b"".join([json.dumps(head)[:-1].encode(), _BEFORE_BODY, body, _AFTER_BODY])
 
 
-def _canonical(document: Any) -> str:
-    return json.dumps(document, allow_nan=False, sort_keys=True, separators=(",", ":"))
+def _canonical(document: Any) -> bytes:
+    return json.dumps(document, allow_nan=False, sort_keys=True, separators=(",", ":")).encode()
 
 
-def _checksum(body: str) -> str:
-    return "sha256:" + hashlib.sha256(body.encode()).hexdigest()
+def _checksum(body: bytes) -> str:
+    return "sha256:" + hashlib.sha256(body).hexdigest()
+
+
+def _is_intact(data: bytes, document: Any, checksum: Any) -> bool:
+    # A file that no tool has reformatted holds the canonical text, which is slow to make again.
+    if checksum == _checksum(data.partition(_BEFORE_BODY)[2].removesuffix(_AFTER_BODY)):
+        return True
+    try:
+        return bool(checksum == _checksum(_canonical(document)))
+    except ValueError:  # A number too large for a float.
+        return False
 
 
 @collector_paused()
@@ -78,7 +88,7 @@ def _decode(data: bytes) -> State:
         )
     document = content.get("pipeline")
     is_known = type(version) is int and version == VERSION
-    if not is_known or content.get("checksum") != _checksum(_canonical(document)):
+    if not is_known or not _is_intact(data, document, content.get("checksum")):
         raise FeatureError(
             "it was edited or damaged after it was saved, so its checksum or version is wrong; "
             "restore it, or fit and save again"
@@ -98,7 +108,7 @@ def _parse(data: bytes) -> Any:
     try:
         text = data.decode("utf-8-sig")
         _check_nesting(data)
-        return json.loads(text, parse_constant=_finite, parse_float=_finite)
+        return json.loads(text, parse_constant=_not_json)
     except LimitError:
         raise
     except ValueError as error:
@@ -107,10 +117,8 @@ def _parse(data: bytes) -> Any:
         raise FeatureError(f"{cause}, as it isn't valid JSON ({error})") from None
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"the number {text[:20]} isn't finite")
-    return number
+def _not_json(constant: str) -> None:
+    raise ValueError(f"it has the constant {constant}")
 
 
 def _check_size(size: int) -> None:
