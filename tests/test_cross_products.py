@@ -77,3 +77,15 @@ def test_too_many_cells_are_refused():
     df = pl.DataFrame(np.eye(4))
     with limited(TABLE_CELLS=15), pytest.raises(LimitError, match="4 columns"):
         InMemory(df).learn(cross_products(values(df)))
+
+
+@pytest.mark.parametrize("holes", [False, True])
+def test_many_blocks_in_one_batch(holes):
+    x = np.random.default_rng(2).normal(size=(9000, 130))
+    if holes:
+        x[8000:8500, 5] = np.nan
+    df = pl.DataFrame(x)
+    listwise = InMemory(df).learn(cross_products(values(df))).products.correlations()[0]
+    assert_allclose(listwise, np.corrcoef(x[np.isfinite(x[:, 5])].T), atol=1e-13)
+    pairwise = InMemory(df).learn(pairwise_correlations(values(df)))
+    assert_allclose(pairwise[:8, :8], df[:, :8].to_pandas().corr(), atol=1e-13)

@@ -91,6 +91,10 @@ def test_pca_is_one_scan_and_native():
     fitted = fe.pca(XS, 2).fit(source.scan(), target="y")
     assert source.scans == 1
     assert "python" not in fitted.transform(WINE.lazy()).explain().lower()
+    fitted.transform(source.scan()).select("y").collect()
+    assert source.read[-1] == ["y"]
+    plan = fitted.transform(WINE.lazy()).filter(y=1).explain()
+    assert plan.index("FILTER") > plan.rindex("WITH_COLUMNS")
 
 
 def test_components_beyond_the_rank_are_zero():

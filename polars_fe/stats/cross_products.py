@@ -18,7 +18,7 @@ from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target
 
 # A block of this many cells stays in cache. Wide blocks still need enough rows to pay for a call.
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS = 1 << 18
 _LEAST_BLOCK_ROWS = 2048
 _TINY = float(np.finfo(float).tiny)
 

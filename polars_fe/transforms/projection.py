@@ -59,7 +59,8 @@ def pca(columns: Columns, n_components: int | float) -> Rule:
 
     def invert(ys: Mapping[str, pl.Expr], p: Params) -> list[pl.Expr]:
         axes = dict(zip(p.table["category"], _axes(p), strict=True))
-        parts = _combinations(list(ys.values()), np.array([axes[name] for name in ys]).T, p)
+        held = list(ys.values())
+        parts = _combinations(held, held, np.array([axes[name] for name in ys]).T, p)
         return [x + p[key] for x, key in zip(parts, _keys("mean", p.names), strict=True)]
 
     return Rule(_project, learn, invert, names=_names("pc", count), joint=True, replaces=True)
@@ -214,17 +215,16 @@ def _axes(p: Params) -> Array:
 
 
 def _project(xs: Sequence[pl.Expr], p: Params) -> Outputs:
-    centred = [x - p[key] for x, key in zip(xs, _keys("mean", p.names), strict=True)]
-    return list(zip(p.table["category"], _combinations(centred, _axes(p), p), strict=True))
+    means = [p[key] for key in _keys("mean", p.names)]
+    centred = [x - mean for x, mean in zip(xs, means, strict=True)]
+    return list(zip(p.table["category"], _combinations(centred, xs, _axes(p), p), strict=True))
 
 
-def _combinations(xs: Sequence[pl.Expr], weights: Array, p: Params) -> list[pl.Expr]:
-    """A weighted sum of the columns for each row of weights; null if any column is."""
-    xs = [p.bind(x) for x in xs]
-    return [
-        pl.sum_horizontal(
-            (x * unstable.number_literal(w) for x, w in zip(xs, row, strict=True)),
-            ignore_nulls=False,
-        )
-        for row in weights.tolist()
-    ]
+def _combinations(
+    terms: Sequence[pl.Expr], inputs: Sequence[pl.Expr], weights: Array, p: Params
+) -> list[pl.Expr]:
+    """A weighted sum of the terms for each row of weights; null where any input is."""
+    row = p.bind(pl.concat_arr(terms))
+    # A dot product skips nulls.
+    complete = p.bind(pl.all_horizontal(x.is_not_null() for x in inputs))
+    return [pl.when(complete).then(row.arr.dot(axis)) for axis in weights.tolist()]
