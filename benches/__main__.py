@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
@@ -50,7 +51,11 @@ def main(argv):
         parser.error(f"no case of the suite {options.suite!r} matches")
     trial = "" if options.scale == 1 else f"-scale{options.scale:g}"
     path = options.folder / f"{options.suite}{trial}.json"
-    saved = {"command": " ".join(["python -m benches", *argv]), "machine": machine(), "results": {}}
+    saved = {
+        "command": shlex.join(["python", "-m", "benches", *argv]),
+        "machine": machine(),
+        "results": {},
+    }
     if options.update and path.exists():
         saved = json.loads(path.read_text())
     failed = False

@@ -258,14 +258,15 @@ TRANSFORMS = [
     transform("pca", "numbers", sklearn(PCA(10, svd_solver="covariance_eigh")), args=[10],
               tolerance=1e-5),
     # The solvers scale, shift and sign the axis differently; `eigen` is the fastest that projects.
-    transform("lda", "numbers", sklearn(LinearDiscriminantAnalysis("eigen")),
+    transform("lda", "numbers", sklearn(LinearDiscriminantAnalysis("eigen")), args=[1],
               options={"target": "y"}, target="y", tolerance=1e-5,
               canonical=lambda s: np.abs(stats.zscore(s))),
 ]
 
 SCORES = [
-    score("variance", "numbers", call(SKLEARN, lambda X: fs.VarianceThreshold(1e-9).fit(X).variances_),
-          plain_score(lambda x: x.var(0))),
+    score("variance", "numbers",
+          call(SKLEARN, lambda X: fs.VarianceThreshold(1e-9).fit(X).variances_),
+          plain_score(lambda x: x.var(ddof=0))),
     score("mean_abs_deviation", "gaps", plain_score(lambda x: (x - x.mean()).abs().mean())),
     score("missing_rate", "gaps", plain_score(lambda x: x.is_null().mean())),
     score("chi2 on counts", "counts", call(SKLEARN, lambda X, y: fs.chi2(X, y)[0]), target="y"),

@@ -1,5 +1,6 @@
 """Runs each contender in a process of its own, and checks its result before timing it."""
 
+import atexit
 import multiprocessing
 import resource
 import sys
@@ -131,6 +132,7 @@ def _in_worker(suite, number, contender, *arguments):
         # This process would wait five minutes for the idle workers of `n_jobs=2`.
         if multiprocessing.active_children():
             get_reusable_executor(reuse=True).terminate()
+            atexit._run_exitfuncs()  # joblib removes its folders there; a forked process skips it
 
 
 def run_case(suite, number, case, table, budget):

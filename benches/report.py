@@ -87,7 +87,7 @@ def chart(results):
                     {"work": work, "ratio": ratio, "end": max(ratio, 1), "text": _ratio(ratio)}
                 )
     bars.sort(key=lambda bar: -bar["ratio"])
-    span = [min(bars[-1]["ratio"], 1) / 1.3, bars[0]["end"] * 2]
+    span = [min(bars[-1]["ratio"], 1) / 1.3, bars[0]["end"] * 3]
     ticks = [tick for tick in (0.01, 0.1, 0.5, 1, 2, 5, 10, 100, 1000) if span[0] < tick < span[1]]
     y = alt.Y("work:N", sort=None, title=None, axis=alt.Axis(labelLimit=500, ticks=False))
     x = alt.X(

@@ -27,7 +27,6 @@ PIPELINE = fe.Pipeline(
     fe.box_cox("distance"),
     # A training row's value comes from the other months, so it never holds its own outcome.
     fe.target_encode(["tailnum", "flight"], folds="month"),
-    fe.impute(cs.numeric(), "median"),
     fe.robust_scale(cs.numeric()),
     fe.one_hot(fe.group_rare(cs.string(), min_frequency=0.01)),
     fe.keep_best(fe.mutual_info, k=15),

@@ -222,3 +222,18 @@ def test_a_streamed_fit_equals_one_in_memory(table, tmp_path, monkeypatch):
 def test_bad_arguments_raise_at_the_call(function, options):
     with pytest.raises(fe.FeatureError, match=f"{function.__name__}: `{next(iter(options))}`"):
         function("x", **options)
+
+
+def test_aggregate_needs_an_aggregate_and_a_plain_default(table):
+    with pytest.raises(fe.FeatureError, match="`expr` must be an aggregate"):
+        fe.aggregate("a")
+    with pytest.raises(fe.FeatureError, match="one value per group"):
+        fe.aggregate(pl.col("a") * 2).fit(table)
+    with pytest.raises(fe.FeatureError, match="`default`"):
+        fe.aggregate(pl.len(), default=pl.col("a"))
+
+
+def test_a_loaded_aggregate_keeps_its_values_and_type(table, tmp_path):
+    fitted = fe.aggregate(pl.col("b").max(), default=0).over("g").alias("top").fit(table)
+    fitted.save(tmp_path / "fitted.json")
+    assert_frame_equal(fe.load(tmp_path / "fitted.json").transform(table), fitted.transform(table))

@@ -1,5 +1,7 @@
 """Any Polars aggregate, frozen at its value on the training data."""
 
+from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any
 
 import polars as pl
@@ -11,6 +13,8 @@ from polars_fe.core.rule import Rule, as_is
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.stats.base import Aggregation, Learning, Request
+
+_PLAIN = (Number, str, bytes, date, time, timedelta)
 
 
 @transform
@@ -26,7 +30,11 @@ def aggregate(expr: pl.Expr, *, default: Any = None) -> Rule:
     >>> usual.fit(train).transform(new)["usual"].to_list()
     [2.0, 0.0]
     """
-    checks.require(not isinstance(default, pl.Expr), "default", "be a plain value", default)
+    # A loaded pipeline passes an empty list: it has the values, and no longer the expression.
+    is_expression = isinstance(expr, pl.Expr) or expr == []
+    checks.require(is_expression, "expr", 'be an aggregate, like `pl.col("x").mean()`', expr)
+    is_plain = default is None or isinstance(default, _PLAIN)
+    checks.require(is_plain, "default", "be a number, text, a date or a time", default)
 
     def learn(data: Data) -> Learning[Learned]:
         groups = yield from data.learn_groups()

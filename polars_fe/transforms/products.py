@@ -135,4 +135,4 @@ def _bell(distance: pl.Expr, degree: int) -> pl.Expr:
         * ((-1) ** k * math.comb(degree + 1, k) / math.factorial(degree))
         for k in range(degree // 2 + 1)
     )
-    return reduce(pl.Expr.add, pieces)
+    return pl.sum_horizontal(pieces, ignore_nulls=False)

@@ -1,0 +1,52 @@
+"""The benchmarks and the demo stay runnable, and no wrong result gets a time."""
+
+import inspect
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import polars_fe as fe
+from benches.cases import CASES
+from benches.contenders import call
+from benches.harness import measure
+from benches.report import markdown
+
+
+def test_every_public_function_has_a_benchmark():
+    measured = {name.split()[0].rstrip(",") for name in CASES}
+    functions = {name for name in fe.__all__ if inspect.isfunction(getattr(fe, name))}
+    assert functions - measured == {"load"}
+
+
+def test_only_contenders_that_agree_are_timed(tmp_path):
+    case = replace(CASES["max_abs"], rows=100)
+    table = case.table(tmp_path)
+    table.write()
+    right = call("right", lambda X: X / abs(X).max(axis=0))
+    _, expected = measure(case, right, table, None, 0)
+    for interface in case.ours:
+        assert measure(case, interface, table, expected, 0)[0]["seconds"] > 0
+    with pytest.raises(AssertionError, match="disagrees"):
+        measure(case, call("wrong", lambda X: X / X.max(axis=0)), table, expected, 0)
+
+
+def test_a_report_shows_a_loss_as_a_loss():
+    runs = [
+        {"name": "fitted", "ours": True, "seconds": 2.0, "peak_mb": 300},
+        {"name": "peer", "ours": False, "seconds": 0.5, "peak_mb": 1200},
+    ]
+    result = {"case": "job", "data": "numbers", "rows": 1000, "columns": 2, "runs": runs}
+    results = {"job": {**result, "goals": {"peer": 2}}}
+    text = markdown({"command": "", "machine": "", "results": results})
+    assert text.endswith("| fitted: 2 s, 300 MB | peer | 500 ms, 1,200 MB | 0.25× | 2×: missed |")
+
+
+def test_the_demo_sinks_features_for_the_late_months(tmp_path, capsys):
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/flights.py"))["main"](tmp_path)
+    assert "336,776 flights" in capsys.readouterr().out
+    features = pl.read_parquet(tmp_path / "features.parquet")
+    assert set(features["month"]) == {10, 11, 12}
+    assert features.drop("month", "late").null_count().row(0) == (0,) * 15
