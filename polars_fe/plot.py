@@ -81,7 +81,8 @@ def scores(table: pl.DataFrame, *, top: int = 30) -> alt.LayerChart:
     )
     some = f"the best {len(best)} of " if len(best) < len(table) else ""
     title = _title(f"Scores of {some}{len(table):,} features")
-    return cast("alt.LayerChart", chart.properties(title=title, width=420))
+    frameless = alt.ViewBackground(stroke=None)
+    return cast("alt.LayerChart", chart.properties(title=title, width=420, view=frameless))
 
 
 def _best_first(table: pl.DataFrame) -> pl.DataFrame:
