@@ -106,7 +106,8 @@ def _shrunk(cell: Array, total: Array, smooth: float | str) -> Array:
         trust = spread / (spread + np.maximum(cell[2] / n - mean * mean, 0))
     else:
         trust = n / (n + smooth)
-    return np.where(trust > 0, trust * mean + (1 - trust) * prior, prior)
+    means: Array = np.where(trust > 0, trust * mean + (1 - trust) * prior, prior)
+    return means
 
 
 @transform
@@ -158,7 +159,8 @@ def target_encode(
         else:
             each = {f"_{label}": i for i, label in enumerate(labels_of(classes))}
             suffixes = each if len(each) > 2 else {"": 1}
-        table, priors = {"count": n[-1].astype(np.int64)}, {}
+        table = {"count": n[-1].astype(np.int64)}
+        priors: dict[str, Array] = {}
         for suffix, i in suffixes.items():
             cell = seen if classes is None else np.stack([n, seen[i], seen[i]])
             total = views.by_group(cell)

@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
         return 3 if self.target.classes is None else len(self.target.classes)
 
     def rows(self, sums: Array) -> Array:
-        return sums[0] if self.target.classes is None else sums.sum(axis=0)
+        return np.asarray(sums[0] if self.target.classes is None else sums.sum(axis=0))
 
 
 class TargetSums(NamedTuple):
