@@ -33,8 +33,10 @@ def as_polars(frame: Any) -> pl.DataFrame | pl.LazyFrame:
         return pl.DataFrame(frame)
     if isinstance(frame, dict):
         return pl.DataFrame([frame]) if _is_one_row(frame) else pl.DataFrame(frame)
+    if isinstance(frame, list) and frame and all(isinstance(row, dict) for row in frame):
+        return pl.DataFrame(frame, infer_schema_length=None)
     raise FeatureError(
-        "`frame` must be a Polars or pandas frame, a PyArrow table or dataset, or a dict, "
+        "`frame` must be a Polars or pandas frame, a PyArrow table or dataset, or dicts, "
         f"got {type(frame).__name__}"
     )
 

@@ -203,6 +203,8 @@ def test_inline_transforms_work_in_any_context(df):
     step = fe.min_max("a")
     assert df.lazy().select((step * 2).over("g")).collect()["a"].to_list() == [0, 2, 0, 2]
     assert df.group_by("g").agg(step.sum())["a"].to_list() == [1, 1]
+    keyed = fe.min_max(cs.float()).over(cs.by_name("y") & cs.float(), "g", pl.col("g") == "p")
+    assert df.select(keyed).to_dict(as_series=False) == {"a": [0, 0, 0, 0]}
     assert df.filter(step > 0.4)["id"].to_list() == [3, 4]
     assert df.clear().select(step).schema == {"a": pl.Float64}
     assert df.clear(2).select(step)["a"].to_list() == [None, None]

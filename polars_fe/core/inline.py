@@ -15,7 +15,7 @@ import polars as pl
 from polars_fe import exprs, unstable
 from polars_fe.core.call import Call
 from polars_fe.core.operation import Operation, check_new_names, place_of
-from polars_fe.core.resolve import Columns, as_expression, parts_of
+from polars_fe.core.resolve import Columns, as_expression, is_selection, parts_of, union_of
 from polars_fe.core.rule import Rule, as_number
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.graph import Value
@@ -31,18 +31,21 @@ def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl
     rule = transform.rule
     keys = [*outer_keys, *transform.keys]
     if rule.aggregate:
-        (aggregate,) = _inputs(transform.columns, (), [])
+        (aggregate,) = _inputs(transform.columns, (), [k for k in keys if isinstance(k, str)])
         if (default := transform.call.options["default"]) is not None:
             aggregate = aggregate.fill_null(pl.lit(default))
         return transform.modified(aggregate.over(map(as_expression, keys)) if keys else aggregate)
     target, folds = rule.supervision or (None, None)
     roles = [name for name in (target, folds) if isinstance(name, str)]
-    skipped = [*roles, *(key for key in keys if isinstance(key, str))]
+    named = [key for key in keys if isinstance(key, str) or is_selection(key)]
+    skipped = [*roles, *named]
     columns = _inputs(transform.columns, keys, skipped)
     others = [] if rule.others is None else _inputs(rule.others, keys, skipped)
     context = [exprs.column(name) for name in roles]
     if keys and rule.learn:
-        context.append(pl.struct(as_expression(key) for key in keys))
+        computed = [key for key in keys if not isinstance(key, str) and not is_selection(key)]
+        fields = [key.name.suffix(f"#{number}") for number, key in enumerate(computed)]
+        context.append(pl.struct(union_of(named).as_expr(), *fields))
 
     def build(typed: list[Typed]) -> pl.Expr:
         own, rest = typed[: len(typed) - len(context)], typed[len(typed) - len(context) :]
@@ -62,7 +65,9 @@ def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl
     return transform.modified(unstable.at_plan_time([*heads, *context], build))
 
 
-def _inputs(columns: Columns, keys: Sequence[str | pl.Expr], skipped: list[str]) -> list[pl.Expr]:
+def _inputs(
+    columns: Columns, keys: Sequence[str | pl.Expr], skipped: Sequence[str | pl.Expr]
+) -> list[pl.Expr]:
     from polars_fe.core.transform import Transform
 
     parts = parts_of(columns)

@@ -138,13 +138,21 @@ def _captured(expr: pl.Expr, schema: Schema) -> list[tuple[pl.Expr, pl.DataType]
     ]
 
 
-def as_expression(part: str | pl.Expr, skipped: Collection[str] = ()) -> pl.Expr:
+def union_of(parts: Sequence[str | pl.Expr]) -> cs.Selector:
+    union = cs.by_name([part for part in parts if isinstance(part, str)])
+    for part in parts:
+        if not isinstance(part, str):
+            union |= part.meta.as_selector()
+    return union
+
+
+def as_expression(part: str | pl.Expr, skipped: Sequence[str | pl.Expr] = ()) -> pl.Expr:
     """A name or selector as an expression for inline use; a selector leaves out `skipped`."""
     if isinstance(part, str):
         return cs.by_name(part).as_expr()
     if not is_selection(part):
         return part
-    unwanted = set(skipped) - _named(_tree(part)) if skipped else ()
-    if unwanted:
-        part = part.meta.as_selector() - cs.by_name(*unwanted, require_all=False)
+    if skipped:
+        named = cs.by_name(_named(_tree(part)), require_all=False)
+        part = part.meta.as_selector() - (union_of(skipped) - named)
     return part.meta.as_expression()

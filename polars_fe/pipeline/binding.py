@@ -165,7 +165,8 @@ class Binding:
                         "it looks at other rows, so it would learn again from test data. Make "
                         'the learning a step of its own, such as `fe.standardize("x")` or '
                         '`fe.aggregate(pl.col("x").mean()).alias("mean")`, and use its column in '
-                        "the next step; or compute this before the pipeline"
+                        "the next step; or compute this before the pipeline. Parsing dates "
+                        "needs a format, since Polars would guess one from the first rows"
                     )
                 made = self._once(
                     (path, name, *inputs),
@@ -198,7 +199,7 @@ class Binding:
     def _transform(
         self, step: Transform, path: tuple[Any, ...], keys: list[Value], hidden: Any = None
     ) -> list[Value]:
-        rule = step.rule
+        rule, removes = step.rule, dict(self.removes)
         named_target, folds = rule.supervision or (None, None)
         with blaming(step.call.name):
             reads, self.reads = self.reads, {}
@@ -243,6 +244,9 @@ class Binding:
                     self.removes.update(dict.fromkeys(self._replaced(own[:split])))
                 if not step.is_aliased:
                     self._invented.update(made)
+        if rule.names and rule.joint and not rule.replaces:
+            # It only adds columns, whatever is nested in it.
+            self.removes = removes
         return outputs
 
     def _shows(self, value: Value) -> bool:

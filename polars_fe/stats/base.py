@@ -29,6 +29,8 @@ class Batch(NamedTuple):
     first_row: int
     # How many values the statistic may hold; None if this batch is all the data.
     room: int | None
+    # Whether it may use the streaming engine, which could wait forever inside a Polars callback.
+    may_stream: bool = False
 
 
 class Statistic(ABC, Generic[S]):

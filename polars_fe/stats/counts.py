@@ -46,7 +46,7 @@ class Counts(Statistic[Tables]):
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
         frame = pl.DataFrame([s.alias(name) for s, name in zip(batch.columns, names, strict=True)])
-        table = self._grouped(frame, pl.len().alias("n"))
+        table = self._grouped(frame, pl.len().alias("n"), batch.may_stream)
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
         return self._bounded(table, len(frame), 0, whole=batch.room is None)
@@ -78,11 +78,11 @@ class Counts(Statistic[Tables]):
         table = self._grouped(loose, pl.col("n").sum())
         return self._bounded(table, tables.rows, tables.error, whole=False)
 
-    def _grouped(self, frame: pl.DataFrame, count: pl.Expr) -> pl.DataFrame:
+    def _grouped(self, frame: pl.DataFrame, count: pl.Expr, stream: bool = False) -> pl.DataFrame:
         sums = [pl.col(name).sum() for name in self.sums]
         # A cast inside `agg` would turn off Polars' fast path.
         query = frame.lazy().group_by(self.keys).agg(count, *sums).cast({"n": pl.Int64})
-        return unstable.collect_small(query)
+        return query.collect(engine="streaming") if stream else unstable.collect_small(query)
 
     def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
         if self.frequent is not None and not whole and len(table) > self.frequent:

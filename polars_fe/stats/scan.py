@@ -35,6 +35,7 @@ class Job:
 
     statistics: list[tuple[Statistic[Any], list[str]]]
     room: int | None
+    may_stream: bool = False
 
     def absorb(
         self, summaries: list[Any], columns: Mapping[str, pl.Series], first_row: int, run: Any
@@ -45,7 +46,7 @@ class Job:
             (statistic, keys), summary = task
             if isinstance(summary, FeatureError):
                 return summary
-            batch = Batch([columns[key] for key in keys], first_row, self.room)
+            batch = Batch([columns[key] for key in keys], first_row, self.room, self.may_stream)
             return merged(statistic, summary, _attempt(statistic.summarize, batch))
 
         return list(run(absorb_one, zip(self.statistics, summaries, strict=True)))
@@ -190,7 +191,7 @@ class InMemory(Source):
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         statistics, values = _listed(requests)
         self.compute(values)
-        job, empty = Job(statistics, None), [None] * len(statistics)
+        job, empty = Job(statistics, None, not self._serial), [None] * len(statistics)
         if self._serial or len(statistics) == 1:
             summaries = job.absorb(empty, self._columns, 0, map)
         else:
