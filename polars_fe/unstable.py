@@ -1,7 +1,6 @@
 """Every call that Polars marks unstable or keeps private."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any
 
 import polars as pl
 
@@ -29,9 +28,18 @@ def bin_index(x: pl.Expr, edges: pl.Series, *, right_closed: bool = False) -> pl
     return x.bin_intervals(edges, labels=False, right_closed=right_closed)
 
 
-def batches(query: pl.LazyFrame, rows: int | None) -> Generator[pl.DataFrame, None, None]:
-    stream: Any = query.collect_batches(chunk_size=rows)
-    yield from stream
+def batches(query: pl.LazyFrame, rows: int) -> Generator[pl.DataFrame, None, None]:
+    """At most `rows` at a time. Polars' own pieces stay whole if they can, to save a copy."""
+    waiting: list[pl.DataFrame] = []
+    held = 0
+    for piece in query.collect_batches():
+        waiting.append(piece)
+        held += piece.height
+        if held > rows // 4:
+            yield from pl.concat(waiting).iter_slices(rows)
+            waiting, held = [], 0
+    if held:
+        yield pl.concat(waiting)
 
 
 def scalar_literal(one: pl.Series) -> pl.Expr:

@@ -39,4 +39,6 @@ class Pilot(Statistic[list[pl.DataFrame]]):
 
 def is_plain_parquet(query: pl.LazyFrame) -> bool:
     """Whether its length and its first rows cost next to nothing."""
-    return query.explain(optimized=False).startswith("Parquet SCAN")
+    nodes = [line.strip() for line in query.explain().splitlines()]
+    plain = ("Parquet SCAN", "PROJECT ", "ESTIMATED ROWS", "simple π")
+    return all(node.startswith(plain) for node in nodes if node)

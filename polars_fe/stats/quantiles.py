@@ -34,6 +34,7 @@ from polars_fe.stats.base import (
 BRACKET_ERRORS = 4.5
 # With more ranks or brackets than this, sorting beats a pass for each.
 _FEW = 6
+_AMPLE_SAMPLE = 1 << 19
 
 
 class Tally(NamedTuple):
@@ -159,9 +160,14 @@ def _thinned(tally: Tally, stride: int) -> Tally:
 
 
 def _within_room(tally: Tally) -> Tally:
-    if tally.held <= tally.room:
+    if tally.held <= (tally.room if tally.stride == 1 else _sample_room(tally)):
         return tally
-    return _thinned(tally, tally.stride << (-(-tally.held // tally.room) - 1).bit_length())
+    # What can't be kept whole is only a sample, and a smaller one does as well.
+    return _thinned(tally, tally.stride << (-(-tally.held // _sample_room(tally)) - 1).bit_length())
+
+
+def _sample_room(tally: Tally) -> int:
+    return min(tally.room, max(_AMPLE_SAMPLE, 8 * tally.cells.ranks))
 
 
 class Quantiles(NamedTuple):
@@ -201,9 +207,9 @@ def quantiles(
         unsettled = unsettled[~search.settled]
         if len(unsettled):
             # A first aim that missed came from the top rows; the pilot is a fair sample by now.
-            tally = yield from ask(
-                whole if is_first and search.missed else search.next_cells(), *inputs
-            )
+            cells = whole if is_first and search.missed else search.next_cells()
+            del search, tally
+            tally = yield from ask(cells, *inputs)
             is_first = False
     numbers = found.imag if groups else found
     under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]

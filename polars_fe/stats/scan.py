@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +27,7 @@ OnRows = Callable[[int], object]
 # Below this, handing work to threads or to the streaming engine costs more than it gains.
 SMALL_ROWS = 30_000
 _MOST_BATCH_ROWS = 1 << 18
+_MOST_BATCHES_AT_WORK = 8
 # Reading each level of a deeper plan into memory beats planning it whole.
 _DEEPEST_PLAN = 200
 
@@ -36,37 +39,56 @@ class Job:
     statistics: list[tuple[Statistic[Any], list[str]]]
     room: int | None
     may_stream: bool = False
+    # Computed on each batch, not in the scan, whose queues would hold many batches of them.
+    layers: Sequence[list[pl.Expr]] = ()
 
-    def absorb(
-        self, summaries: list[Any], columns: Mapping[str, pl.Series], first_row: int, run: Any
-    ) -> list[Any]:
-        """Merge one batch into the summaries. A statistic that fails keeps its error."""
+    def summarize(self, columns: Mapping[str, pl.Series], first_row: int, run: Any) -> list[Any]:
+        """Each statistic's summary of one batch, or the error that it met."""
 
-        def absorb_one(task: tuple[tuple[Statistic[Any], list[str]], Any]) -> Any:
-            (statistic, keys), summary = task
-            if isinstance(summary, FeatureError):
-                return summary
+        def summarize_one(task: tuple[Statistic[Any], list[str]]) -> Any:
+            statistic, keys = task
             batch = Batch([columns[key] for key in keys], first_row, self.room, self.may_stream)
-            return merged(statistic, summary, _attempt(statistic.summarize, batch))
+            return _attempt(statistic.summarize, batch)
 
-        return list(run(absorb_one, zip(self.statistics, summaries, strict=True)))
+        return list(run(summarize_one, self.statistics))
+
+    def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
+        sides = zip(self.statistics, left, right, strict=True)
+        return [_merged(statistic, one, other) for (statistic, _), one, other in sides]
 
     def stream(self, query: pl.LazyFrame, first_row: int = 0, on_rows: OnRows = id) -> list[Any]:
-        schema = query.collect_schema()
-        rows = max(min(limits.BATCH_CELLS // len(schema), _MOST_BATCH_ROWS), 1)
         summaries: list[Any] = [None] * len(self.statistics)
-        with _threads() as threaded, closing(unstable.batches(query, rows)) as batches:
-            for batch in batches:
-                run = threaded if batch.height >= SMALL_ROWS else map
-                summaries = self.absorb(summaries, batch.to_dict(), first_row, run)
-                first_row += batch.height
-                on_rows(batch.height)
+        with closing(self._batch_summaries(query, first_row)) as batches:
+            for rows, batch in batches:
+                summaries = self.merge(summaries, batch)
+                on_rows(rows)
                 if any(isinstance(summary, FeatureError) for summary in summaries):
                     # The others are unfinished. They are asked again if the error is moot.
                     return [s if isinstance(s, FeatureError) else UNANSWERED for s in summaries]
         if summaries[0] is None:
-            return self.absorb(summaries, pl.DataFrame(schema=schema).to_dict(), first_row, map)
+            return self._of_batch(query.collect_schema().to_frame(), first_row)[1]
         return summaries
+
+    def _batch_summaries(
+        self, query: pl.LazyFrame, first_row: int
+    ) -> Generator[tuple[int, list[Any]], None, None]:
+        """In the order of the rows, with a few batches at work at once."""
+        keys = {key for _, keys in self.statistics for key in keys}
+        rows = max(min(limits.BATCH_CELLS // len(keys), _MOST_BATCH_ROWS), 1)
+        running: deque[Future[tuple[int, list[Any]]]] = deque()
+        with closing(unstable.batches(query, rows)) as batches:
+            for batch in batches:
+                running.append(_pool().submit(self._of_batch, batch, first_row))
+                first_row += batch.height
+                if len(running) > min(pl.thread_pool_size(), _MOST_BATCHES_AT_WORK):
+                    yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def _of_batch(self, batch: pl.DataFrame, first_row: int) -> tuple[int, list[Any]]:
+        if self.layers:
+            batch = unstable.collect_small(layered(batch.lazy(), self.layers))
+        return batch.height, self.summarize(batch.to_dict(), first_row, map)
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -77,20 +99,17 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return error
 
 
-def merged(statistic: Statistic[Any], left: Any, right: Any) -> Any:
+def _merged(statistic: Statistic[Any], left: Any, right: Any) -> Any:
     errors = [side for side in (left, right) if isinstance(side, FeatureError)]
     if errors:
         return min(errors, key=lambda error: error is UNANSWERED)
     return right if left is None else _attempt(statistic.merge, left, right)
 
 
-@contextmanager
-def _threads() -> Iterator[Any]:
-    pool = ThreadPoolExecutor(pl.thread_pool_size())
-    try:
-        yield pool.map
-    finally:
-        pool.shutdown(cancel_futures=True)
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # One pool for good: allocators keep freed memory for each thread that ever ran.
+    return ThreadPoolExecutor(pl.thread_pool_size(), "polars_fe")
 
 
 class Source(ABC):
@@ -191,12 +210,9 @@ class InMemory(Source):
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         statistics, values = _listed(requests)
         self.compute(values)
-        job, empty = Job(statistics, None, not self._serial), [None] * len(statistics)
-        if self._serial or len(statistics) == 1:
-            summaries = job.absorb(empty, self._columns, 0, map)
-        else:
-            with _threads() as run:
-                summaries = job.absorb(empty, self._columns, 0, run)
+        job = Job(statistics, None, not self._serial)
+        run = map if self._serial or len(statistics) == 1 else _pool().map
+        summaries = job.summarize(self._columns, 0, run)
         on_rows(self.rows)
         return summaries
 
@@ -248,9 +264,9 @@ class Streamed(Source):
         scans = []
         for partition, first_row in zip(self.partitions, self.first_rows(counted), strict=True):
             query = with_row_numbers(partition, first_row) if numbered else partition
-            query = layered(query, plan.layers).select(value.ref for value in values)
+            query = query.select(value.ref for value in [*read, *[ROW_NUMBER] * numbered])
             scans.append((query, first_row))
-        summaries = self._run(Job(statistics, room), scans, on_rows)
+        summaries = self._run(Job(statistics, room, layers=plan.layers), scans, on_rows)
         if summaries[0] is not UNANSWERED:
             names = [request.inputs[0].name for request in checks]
             self.rows = self._watch.compare(dict(zip(names, summaries, strict=False)))
@@ -260,12 +276,15 @@ class Streamed(Source):
 
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
         """The requests, aimed with a pilot sample, and one for a fair pilot if there is none."""
+        holders = [
+            r for r in requests if isinstance(s := r.statistic, Statistic) and s.holds_values
+        ]
+        if not (read := sources_of([r.inputs[0] for r in holders], training=True)):
+            return requests, []
         aimable = [
-            r for r in requests if isinstance(s := r.statistic, Statistic) and s.wants_pilot()
+            r for r, (s, _) in zip(holders, _listed(holders)[0], strict=True) if s.wants_pilot()
         ]
         inputs = [request.inputs[0] for request in aimable]
-        if not inputs or not (read := sources_of(inputs, training=True)):
-            return requests, []
         is_plain = len(self.partitions) == 1 and is_plain_parquet(self.partitions[0])
         if self.rows is None and is_plain:
             self.rows = self.partitions[0].select(pl.len()).collect().item()
@@ -275,7 +294,7 @@ class Streamed(Source):
         if not {value.key for value in read} <= set(sample.columns):
             size = pilot_rows(len(read))
             pilots = [Request(Pilot(size / self.rows), tuple(read))]
-            if not is_plain:
+            if not (is_plain and aimable):
                 return requests, pilots
             sample = self.partitions[0].select(value.ref for value in read).head(size).collect()
         aimed = {
