@@ -22,7 +22,7 @@ from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.pipeline.fitted import FittedPipeline
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.pipeline.planner import fit_source
-from polars_fe.stats.scan import Job, OnRows, Streamed, merged
+from polars_fe.stats.scan import Job, OnRows, Streamed
 from polars_fe.stats.target import Task
 
 if TYPE_CHECKING:
@@ -232,8 +232,7 @@ def _rows(part: _Summaries) -> int:
 
 
 def _merge(job: Job, left: _Summaries, right: _Summaries) -> _Summaries:
-    sides = zip(job.statistics, left[1], right[1], strict=True)
-    return left[0] + right[0], [merged(statistic, a, b) for (statistic, _), a, b in sides]
+    return left[0] + right[0], job.merge(left[1], right[1])
 
 
 def _write(query: pl.LazyFrame, staging: str, options: dict[str, Any]) -> str:
