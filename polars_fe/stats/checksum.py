@@ -15,7 +15,7 @@ from polars_fe.stats.base import Array, Batch, Statistic, scrambled
 
 # A query may round the last bits of its floats differently in each run.
 _FLOAT_BITS_TOLERANCE = {pl.Float64: 2.0**17, pl.Float32: 2.0**-2}
-_SAME_WIDTH = {pl.Float64: pl.Int64, pl.Float32: pl.Int32}
+_SAME_WIDTH = {pl.Float64: "int64", pl.Float32: "int32"}
 
 
 class Sums(NamedTuple):
@@ -35,8 +35,8 @@ class Checksum(Statistic[Sums]):
         (series,) = batch.columns
         rows, nulls, kind = len(series), series.null_count(), type(series.dtype)
         if kind in _SAME_WIDTH:
-            mean = series.reinterpret(dtype=_SAME_WIDTH[kind]).mean()
-            total = mean * (rows - nulls) if isinstance(mean, float) else 0.0
+            bits = (series.drop_nulls() if nulls else series).to_numpy().view(_SAME_WIDTH[kind])
+            total = float(bits.sum(dtype=float))
             return Sums(rows, nulls, total, _FLOAT_BITS_TOLERANCE[kind] * rows)
         if kind is pl.Categorical:
             series = series.cast(pl.String)

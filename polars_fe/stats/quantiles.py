@@ -48,7 +48,8 @@ class Tally(NamedTuple):
     stride: int
     room: int
     cells: Cells
-    is_arranged: bool = False
+    # The values at all the ranks, if one batch was all the data.
+    answer: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +91,8 @@ class Cells(Statistic[Tally]):
         below, up_to, inside = self._count(keys)
         if batch.room is None and self.levels is not None:
             # All the data is here, and this runs on a thread of its own: finish the search.
-            inside = _arranged(inside, np.union1d(*_ranks(sizes, self.levels, self.shrink)[:2]))
-            return Tally(sizes, below, up_to, [inside], len(inside), 1, 0, self, is_arranged=True)
+            answer = _select(inside, np.union1d(*_ranks(sizes, self.levels, self.shrink)[:2]))
+            return Tally(sizes, below, up_to, [], 0, 1, 0, self, answer)
         # Progress needs a few sampled values per rank, however small the budget.
         room = max(batch.room or 1, 8 * self.ranks)
         return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room, self))
@@ -198,6 +199,22 @@ def quantiles(
     n = tally.sizes
     lower, upper, share = _ranks(n, levels, shrink)
     ranks = np.union1d(lower, upper)
+    found = tally.answer
+    if found is None:
+        settling = _settle(tally, ranks, whole, inputs)
+        del tally
+        found = yield from settling
+    numbers = found.imag if groups else found
+    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
+    gap = over - under
+    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
+    table = np.full((3, len(n), len(levels)), np.nan)
+    table[:, n > 0] = between, under, over
+    return Quantiles(n, *(table + 0.0))
+
+
+def _settle(tally: Tally, ranks: Array, whole: Cells, inputs: tuple[Value, ...]) -> Learning[Array]:
+    """Scan until the value at each rank is known. One scan's sample is freed before the next."""
     found = np.empty(len(ranks), whole.edges.dtype)
     is_first = True
     unsettled = np.arange(len(ranks))
@@ -211,13 +228,7 @@ def quantiles(
             del search, tally
             tally = yield from ask(cells, *inputs)
             is_first = False
-    numbers = found.imag if groups else found
-    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
-    gap = over - under
-    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
-    table = np.full((3, len(n), len(levels)), np.nan)
-    table[:, n > 0] = between, under, over
-    return Quantiles(n, *(table + 0.0))
+    return found
 
 
 def _ranks(n: Array, levels: Array, shrink: bool) -> tuple[Array, Array, Array]:
@@ -240,7 +251,7 @@ class _Search:
     def __init__(self, tally: Tally, ranks: Array) -> None:
         self.cells = cells = tally.cells
         self.tally = tally
-        self.sample = tally.kept[0] if tally.is_arranged else np.concatenate(tally.kept)
+        self.sample = np.concatenate(tally.kept)
         self.cell = tally.up_to.searchsorted(ranks, "right")
         starts, stops = np.append(0, tally.up_to), np.append(tally.below, tally.sizes.sum())
         self.sizes = stops - starts
@@ -253,8 +264,7 @@ class _Search:
         self.values[on_edge] = cells.edges[self.cell[on_edge]]
         held = self.sizes * cells.watched
         places = ((np.cumsum(held) - held)[self.cell] + self.within)[kept]
-        arranged = self.sample if tally.is_arranged else _arranged(self.sample, places)
-        self.values[kept] = arranged[places]
+        self.values[kept] = _select(self.sample, places)
 
     def next_cells(self) -> Cells:
         cell, within = self.cell[~self.settled], self.within[~self.settled]
@@ -288,12 +298,14 @@ def _covered(starts: Array, stops: Array, length: int) -> Array:
     return np.cumsum(changes[:length]) > 0
 
 
-def _arranged(values: Array, ranks: Array) -> Array:
-    """A copy in which the values at the rising ranks stand where sorting would put them."""
-    if len(ranks) > 2 * _FEW or values.dtype == complex:
-        return ordered(values)
+def _select(values: Array, wanted: Array) -> Array:
+    """The values at some rising ranks."""
+    if not len(wanted):
+        return values[:0]
+    if len(wanted) > 2 * _FEW or values.dtype == complex:
+        return np.take(ordered(values), wanted)
     arranged = values.copy()
-    pending = [(arranged, ranks)]
+    pending = [(arranged, wanted)]
     # NumPy vectorizes a partition at one rank only, so split at one and go on in each side.
     while pending:
         part, ranks = pending.pop()
@@ -308,4 +320,4 @@ def _arranged(values: Array, ranks: Array) -> Array:
                 (part[:rank], ranks[:middle]),
                 (part[rank + 1 :], ranks[middle + 1 :] - rank - 1),
             ]
-    return arranged
+    return np.take(arranged, wanted)

@@ -60,6 +60,11 @@ class FewValues(Statistic[pl.Series]):
 
     def summarize(self, batch: Batch) -> pl.Series:
         (series,) = batch.columns
+        if series.dtype == pl.UInt8 and not series.has_nulls() and len(series):
+            # Indicators come by the hundred, and their ends say it all.
+            flags = series.to_numpy()
+            if (high := flags.max()) <= 1:
+                return pl.Series(series.name, np.unique([flags.min(), high]))
         seen = self._distinct(series.head(_GLANCE + self.most))
         return seen if len(seen) > self.most else self._distinct(series)
 

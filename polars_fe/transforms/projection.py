@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
@@ -24,6 +25,9 @@ _NOISE = 1e-14
 # scikit-learn's cut-off for the singular values of a discriminant analysis.
 _LDA_TOLERANCE = 1e-4
 _TIED = 1e-9
+
+# Up to this many outputs, plain sums beat gathering each row into an array.
+_FEW_AXES = 3
 
 
 @transform
@@ -224,6 +228,11 @@ def _combinations(
     terms: Sequence[pl.Expr], inputs: Sequence[pl.Expr], weights: Array, p: Params
 ) -> list[pl.Expr]:
     """A weighted sum of the terms for each row of weights; null where any input is."""
+    if len(weights) <= _FEW_AXES:
+        return [
+            pl.sum_horizontal(map(operator.mul, terms, axis), ignore_nulls=False)
+            for axis in weights.tolist()
+        ]
     row = p.bind(pl.concat_arr(terms))
     # A dot product skips nulls.
     complete = p.bind(pl.all_horizontal(x.is_not_null() for x in inputs))
