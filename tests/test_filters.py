@@ -46,7 +46,7 @@ def test_published_results():
             for p in (1, 12.5, 25, 50, 66, 99, 100)
         ),
     ],
-    ids=str,
+    ids=lambda x: repr(x).split(" at 0x")[0],
 )
 def test_filters_match_scikit_learn(step, theirs):
     x, y, frame = frame_of(load_breast_cancer)
@@ -66,7 +66,7 @@ def test_filters_match_scikit_learn(step, theirs):
         fe.drop_duplicated(),
         fe.keep_mrmr(2),
     ],
-    ids=str,
+    ids=lambda x: repr(x).split(" at 0x")[0],
 )
 def test_a_streamed_fit_chooses_the_same(step, tmp_path):
     frame = messy().with_columns(copy="holes", flat=pl.lit("k"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,4 +74,7 @@ def shown(value: Any) -> str:
     if isinstance(value, list):
         more = f", … {len(value) - 8:,} more" if len(value) > 8 else ""
         return f"[{', '.join(map(shown, value[:8]))}{more}]"
+    if isinstance(value, partial):
+        options = [f"{name}={shown(option)}" for name, option in value.keywords.items()]
+        return f"partial({', '.join([*map(shown, (value.func, *value.args)), *options])})"
     return value.__name__ if inspect.isfunction(value) else repr(value)

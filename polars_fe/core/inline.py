@@ -7,7 +7,6 @@ is faster than Polars aggregates that skip NaN and infinities.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -140,9 +139,7 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
             elif frame.is_empty():
                 made = pl.DataFrame(schema=schema).get_columns()
             else:
-                data = InMemory(
-                    frame, nested=threading.current_thread() is not threading.main_thread()
-                )
+                data = InMemory(frame, nested=True)
                 data.learn(operation.learn(y, None, inline=True))
                 outputs = operation.build()
                 if operation.written != list(schema):

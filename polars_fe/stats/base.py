@@ -44,8 +44,6 @@ class Statistic(ABC, Generic[S]):
     holds_values: ClassVar[bool] = False
     # Whether it needs `Batch.first_row` to count from the start of all partitions.
     needs_row_numbers: ClassVar[bool] = False
-    # Whether, alone on a frame in memory, it gains from sharing the rows among threads.
-    splits: ClassVar[bool] = False
 
     @abstractmethod
     def summarize(self, batch: Batch) -> S: ...

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats
 
@@ -40,19 +38,11 @@ class Moments(Statistic[Spread]):
 
     groups: int = 0
     label = "moments"
-    splits = True
 
     def summarize(self, batch: Batch) -> Spread:
         if self.groups:
             return spread_by_group(*finite_by_group(*batch.columns), self.groups)
-        (series,) = batch.columns
-        if 1 < series.n_chunks() <= len(series) // CACHED_ROWS:
-            # Merging summaries costs less than joining long chunks.
-            return functools.reduce(self.merge, map(self._of_chunk, series.get_chunks()))
-        return self._of_chunk(series)
-
-    def _of_chunk(self, series: pl.Series) -> Spread:
-        values = floats(series)
+        values = floats(batch.columns[0])
         spread = _plain_spread(values)
         if spread is None:
             values = finite(values)

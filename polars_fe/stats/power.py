@@ -53,7 +53,6 @@ class LogGrid(Statistic[Grid]):
     groups: int = 0
     cells: int = _COARSE
     label = "power likelihood"
-    splits = True
 
     def summarize(self, batch: Batch) -> Grid:
         if self.groups:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -179,8 +179,8 @@ def _listed(requests: Sequence[Request]) -> tuple[list[Any], list[Value]]:
 class InMemory(Source):
     """A frame in memory. Each value is computed once, and kept while later steps need it.
 
-    In a callback on one of Polars' threads, other threads and the streaming engine could wait for
-    that very thread, so `nested` turns both off.
+    Inside a Polars callback, other threads and the streaming engine could wait for the very
+    thread that runs the callback, so `nested` turns both off.
     """
 
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
@@ -211,17 +211,8 @@ class InMemory(Source):
         statistics, values = _listed(requests)
         self.compute(values)
         job = Job(statistics, None, not self._serial)
-        if self._serial or len(statistics) > 1 or not statistics[0][0].splits:
-            run = map if self._serial or len(statistics) == 1 else _pool().map
-            summaries = job.summarize(self._columns, 0, run)
-        else:
-            rows = -(-self.rows // pl.thread_pool_size())
-
-            def of_slice(start: int) -> list[Any]:
-                columns = {v.key: self._columns[v.key].slice(start, rows) for v in values}
-                return job.summarize(columns, start, map)
-
-            summaries = reduce(job.merge, _pool().map(of_slice, range(0, self.rows, rows)))
+        run = map if self._serial or len(statistics) == 1 else _pool().map
+        summaries = job.summarize(self._columns, 0, run)
         on_rows(self.rows)
         return summaries
 
