@@ -92,7 +92,7 @@ def _timed(job):
     return time.perf_counter() - start, result
 
 
-def _peak_mb():
+def peak_mb():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
@@ -108,7 +108,7 @@ def measure(case, contender, table, expected, budget):
         digest(contender.whole(case.table(table.folder, table.seed, scale=0))())
         job = contender.whole(table)
         first, result = _timed(job)
-    peak, actual = _peak_mb(), digest(result)
+    peak, actual = peak_mb(), digest(result)
     del result
     if expected is not None:
         check_agreement(case, table.rows, expected, actual)

@@ -108,6 +108,18 @@ def test_a_source_may_give_its_rows_in_another_order_unless_folds_are_counted():
         fe.standardize(fe.target_encode("c")).fit(Counted(*shuffled).scan(), target="y")
 
 
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Float64])
+def test_sums_that_round_differently_in_each_scan_are_no_change(dtype):
+    random = np.random.default_rng(0)
+    terms = pl.DataFrame(random.normal(size=(1000, 300))).cast(dtype)
+    sums = [
+        terms.select(x=pl.sum_horizontal(order)) for order in (terms.columns, terms.columns[::-1])
+    ]
+    assert not sums[0].equals(sums[1])
+    fitted = fe.min_max(fe.impute("x")).fit(Counted(*sums).scan())
+    assert fitted.transform(sums[1])["x"].max() == pytest.approx(1)
+
+
 def test_a_long_chain_of_steps():
     frame = table(1)
     fitted = fe.Pipeline(*[fe.min_max("x0"), pl.col("x0") + 1] * 300).fit(frame)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +12,10 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Batch, Statistic, scrambled
+from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled
 
 # A query may round the last bits of its floats differently in each run.
-_FLOAT_BITS_TOLERANCE = {pl.Float64: 2.0**17, pl.Float32: 2.0**-2}
-_SAME_WIDTH = {pl.Float64: "int64", pl.Float32: "int32"}
+_DOUBLE_NOISE, _SINGLE_NOISE = 1e-13, 1e-6
 
 
 class Sums(NamedTuple):
@@ -33,12 +33,16 @@ class Checksum(Statistic[Sums]):
 
     def summarize(self, batch: Batch) -> Sums:
         (series,) = batch.columns
-        rows, nulls, kind = len(series), series.null_count(), type(series.dtype)
-        if kind in _SAME_WIDTH:
-            bits = (series.drop_nulls() if nulls else series).to_numpy().view(_SAME_WIDTH[kind])
-            total = float(bits.sum(dtype=float))
-            return Sums(rows, nulls, total, _FLOAT_BITS_TOLERANCE[kind] * rows)
-        if kind is pl.Categorical:
+        rows, nulls = len(series), series.null_count()
+        if series.dtype.is_float():
+            values = floats(series)
+            if not math.isfinite(squares := np.einsum("i,i", values, values)):
+                values = finite(values)
+                squares = np.einsum("i,i", values, values)
+            noise = _DOUBLE_NOISE if series.dtype == pl.Float64 else _SINGLE_NOISE
+            total = float(np.einsum("i->", values))
+            return Sums(rows, rows - len(values), total, noise * math.sqrt(rows * squares))
+        if series.dtype == pl.Categorical:
             series = series.cast(pl.String)
         return Sums(rows, nulls, int(series.hash().to_numpy().sum()), 0)
 

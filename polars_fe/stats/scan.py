@@ -28,7 +28,9 @@ OnRows = Callable[[int], object]
 SMALL_ROWS = 30_000
 _MOST_BATCH_ROWS = 1 << 18
 _MOST_BATCHES_AT_WORK = 8
-# Reading each level of a deeper plan into memory beats planning it whole.
+# Wider batches get no shorter, or the cost per call would grow with the square of the width.
+_WIDEST_BATCH = 1000
+# A deeper plan runs in stages, which keeps Polars' recursion shallow.
 _DEEPEST_PLAN = 200
 
 
@@ -74,7 +76,7 @@ class Job:
     ) -> Generator[tuple[int, list[Any]], None, None]:
         """In the order of the rows, with a few batches at work at once."""
         keys = {key for _, keys in self.statistics for key in keys}
-        rows = max(min(limits.BATCH_CELLS // len(keys), _MOST_BATCH_ROWS), 1)
+        rows = max(min(limits.BATCH_CELLS // min(len(keys), _WIDEST_BATCH), _MOST_BATCH_ROWS), 1)
         running: deque[Future[tuple[int, list[Any]]]] = deque()
         with closing(unstable.batches(query, rows)) as batches:
             for batch in batches:
