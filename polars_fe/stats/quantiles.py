@@ -77,7 +77,7 @@ class Cells(Statistic[Tally]):
             return self
         none, size = np.zeros(0, int), len(sample) * stride
         guess = Tally(np.array([size]), none, none, [sample], len(sample), stride, room, self)
-        return _Search(guess, np.unique((self.levels * (size - 1)).astype(int))).next_cells()
+        return _Search(guess, _distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
     def summarize(self, batch: Batch) -> Tally:
         if self.groups:
@@ -91,7 +91,7 @@ class Cells(Statistic[Tally]):
         below, up_to, inside = self._count(keys)
         if batch.room is None and self.levels is not None:
             # All the data is here, and this runs on a thread of its own: finish the search.
-            answer = _select(inside, np.union1d(*_ranks(sizes, self.levels, self.shrink)[:2]))
+            answer = _select(inside, _distinct(*_ranks(sizes, self.levels, self.shrink)[:2]))
             return Tally(sizes, below, up_to, [], 0, 1, 0, self, answer)
         # Progress needs a few sampled values per rank, however small the budget.
         room = max(batch.room or 1, 8 * self.ranks)
@@ -146,6 +146,12 @@ def ordered(keys: Array) -> Array:
     return np.take(keys, packed & 0xFFFFFFFF)
 
 
+def _distinct(*arrays: Array) -> Array:
+    """The sorted union; `np.unique` hashes, which takes seconds on a million ranks."""
+    values = np.sort(np.concatenate(arrays, axis=None))
+    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
+
+
 def _thinned(tally: Tally, stride: int) -> Tally:
     if stride == tally.stride:
         return tally
@@ -198,7 +204,7 @@ def quantiles(
     tally = yield from ask(whole, *inputs)
     n = tally.sizes
     lower, upper, share = _ranks(n, levels, shrink)
-    ranks = np.union1d(lower, upper)
+    ranks = _distinct(lower, upper)
     found = tally.answer
     if found is None:
         settling = _settle(tally, ranks, whole, inputs)
@@ -272,7 +278,7 @@ class _Search:
         bounds = np.concatenate([[-np.inf], self.cells.edges, [np.inf]])
         low, high = bounds[cell], bounds[cell + 1]
         extra = sample[:0]
-        if self.sizes[np.unique(cell)].sum() > room and len(sample):
+        if self.sizes[_distinct(cell)].sum() > room and len(sample):
             start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high, "left")
             share = (within + 0.5) / self.sizes[cell]
             centre = start + share * (stop - start)
@@ -285,7 +291,7 @@ class _Search:
             if covered.sum() * self.tally.stride > room // 2 or (stop - start).min() < 64:
                 # The brackets won't fit either: count finer cells inside them.
                 extra = sample[covered]
-        edges = np.unique(np.concatenate([low, high, extra]))
+        edges = _distinct(low, high, extra)
         watched = _covered(
             edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1
         )

@@ -77,6 +77,9 @@ class Job:
         """In the order of the rows, with a few batches at work at once."""
         keys = {key for _, keys in self.statistics for key in keys}
         rows = max(min(limits.BATCH_CELLS // min(len(keys), _WIDEST_BATCH), _MOST_BATCH_ROWS), 1)
+        # A summary has an entry for every group, so a batch must be long enough to pay for that.
+        groups = max(getattr(statistic, "groups", 0) for statistic, _ in self.statistics)
+        rows = max(rows, min(4 * groups, limits.BATCH_CELLS))
         running: deque[Future[tuple[int, list[Any]]]] = deque()
         with closing(unstable.batches(query, rows)) as batches:
             for batch in batches:
