@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections import defaultdict
 from pathlib import Path
 
 
@@ -72,6 +73,36 @@ def markdown(saved):
     return "\n".join([note, "", *table])
 
 
+def overview(saved):
+    """One line for each function: its times at its usual size, and its ratios at every size."""
+    by_case = defaultdict(dict)
+    for key, result in saved["results"].items():
+        by_case[result["case"], result["data"]][key.rsplit(", ", 1)[1]] = result
+    sizes = {"row": "1 row", "10k": "10,000 rows", "2m": "Usual size", "wide": "5,000 columns"}
+    rows = [["Work", "Usual size", "ms", "Fastest peer", *sizes.values(), "40M rows of Parquet"]]
+    rows.append(["---"] * len(rows[0]))
+    for (name, _), results in by_case.items():
+        usual = results["2m"]
+        times = [
+            f"{run['name']} {_figure(run['seconds'] * 1000) if 'seconds' in run else 'failed'}"
+            for run in usual["runs"]
+            if run["ours"]
+        ]
+        peers = ratios(usual)
+        least = [min(ratios(results[s]).values(), default=0) if s in results else 0 for s in sizes]
+        rows.append(
+            [
+                name,
+                _shape(usual),
+                ", ".join(times),
+                min(peers, key=peers.get, default=""),
+                *(_ratio(ratio) if ratio else "" for ratio in least),
+                _cost(results["40m"]["runs"][0]) if "40m" in results else "",
+            ]
+        )
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def chart(results):
     """One bar for each goal, or for the fastest peer of a case that has none."""
     import altair as alt
@@ -106,9 +137,10 @@ def main():
     parser = argparse.ArgumentParser("python -m benches.report", description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="results of `python -m benches`")
     parser.add_argument("--chart", type=Path, help="a PNG file for the ratios of the first file")
+    parser.add_argument("--overview", action="store_true", help="one line for each function")
     options = parser.parse_args()
     saved = [json.loads(path.read_text()) for path in options.files]
-    print("\n\n".join(map(markdown, saved)))
+    print("\n\n".join(map(overview if options.overview else markdown, saved)))
     if options.chart:
         chart(saved[0]["results"].values()).save(options.chart, scale_factor=2)
 

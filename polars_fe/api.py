@@ -24,8 +24,9 @@ from polars_fe.selection.wrappers import keep_backward, keep_exhaustive, keep_fo
 from polars_fe.transforms.aggregate import aggregate
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
 from polars_fe.transforms.distribution import box_cox, yeo_johnson
-from polars_fe.transforms.encoding import frequency_encode, group_rare, multi_hot, one_hot, ordinal
+from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
+from polars_fe.transforms.indicators import multi_hot, one_hot
 from polars_fe.transforms.missing import impute, is_missing, mark_missing, to_number
 from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
 from polars_fe.transforms.products import interactions, polynomial, spline

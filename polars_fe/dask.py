@@ -22,7 +22,8 @@ from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.pipeline.fitted import FittedPipeline
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.pipeline.planner import fit_source
-from polars_fe.stats.scan import Job, OnRows, Streamed
+from polars_fe.stats.job import Job, OnRows
+from polars_fe.stats.streamed import Streamed
 from polars_fe.stats.target import Task
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from polars_fe.graph import ROW_NUMBER, Formula, Value
 from polars_fe.selection.score import any_type, check_types, columns_of
 from polars_fe.stats.base import Array
 from polars_fe.stats.sample import check_sampling, sample
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 
 
 def tsne(

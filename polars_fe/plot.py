@@ -18,7 +18,7 @@ from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import Value
 from polars_fe.pipeline.fitted import FittedPipeline
 from polars_fe.stats.base import Array, both
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 
 if TYPE_CHECKING:
     import altair as alt

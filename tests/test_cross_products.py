@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from polars_fe.errors import LimitError
 from polars_fe.graph import Value
 from polars_fe.stats.cross_products import cross_products, pairwise_correlations
-from polars_fe.stats.scan import InMemory, Streamed
+from polars_fe.stats.in_memory import InMemory
+from polars_fe.stats.streamed import Streamed
 from polars_fe.stats.target import Target
 from tests.helpers import limited
 

@@ -211,6 +211,13 @@ def test_inline_transforms_work_in_any_context(df):
     assert df.select(fe.min_max(["a", cs.integer()])).columns == ["a", "id", "b"]
 
 
+def test_an_inline_transform_with_many_outputs_keeps_groups_apart(df):
+    grouped = df.lazy().select(pl.Expr.over(fe.spline("a"), "g")).collect()
+    assert_frame_equal(
+        grouped, pl.concat(part.select(fe.spline("a")) for part in df.partition_by("g"))
+    )
+
+
 def test_many_inline_columns_in_a_large_lazy_query():
     data = np.random.default_rng(0).normal(size=(120_000, 12))
     result = pl.DataFrame(data).lazy().select(fe.standardize(cs.all())).collect()

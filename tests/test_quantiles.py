@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 import polars_fe as fe
 from polars_fe import limits
 from polars_fe.graph import Value
+from polars_fe.stats.in_memory import InMemory
 from polars_fe.stats.quantiles import quantiles
-from polars_fe.stats.scan import InMemory, Streamed
+from polars_fe.stats.streamed import Streamed
 from tests.helpers import Counted, limited
 
 SHAPES = {

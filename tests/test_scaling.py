@@ -75,6 +75,13 @@ def test_published_results():
     assert_allclose(frame.select(fe.standardize(["a", "c"])).row(0), [-0.60192927, -0.79558708])
 
 
+@pytest.mark.parametrize("unit", [1e-300, 1e-150, 1, 1e150, 1e300])
+def test_rows_of_any_size_are_normalized(unit):
+    frame = pl.DataFrame({"a": [3.0 * unit, 0], "b": [4.0 * unit, 0]})
+    for result in both_ways(fe.normalize(["a", "b"]), frame):
+        assert_allclose(result, [[0.6, 0.8], [0, 0]])
+
+
 def test_small_integers_do_not_wrap():
     train = pl.DataFrame({"x": [10, 100, 200]}, schema={"x": pl.UInt8})
     new = pl.DataFrame({"x": [5]}, schema={"x": pl.UInt8})

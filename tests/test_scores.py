@@ -19,7 +19,7 @@ import polars_fe as fe
 from polars_fe.graph import Value
 from polars_fe.stats.association import chi2_tail
 from polars_fe.stats.sample import sample
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 from tests.helpers import Counted, limited
 
 

@@ -7,7 +7,8 @@ is faster than Polars aggregates that skip NaN and infinities.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -19,11 +20,12 @@ from polars_fe.core.resolve import Columns, as_expression, is_selection, parts_o
 from polars_fe.core.rule import Rule, as_number
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.graph import Value
-from polars_fe.stats.scan import InMemory
+from polars_fe.stats.in_memory import InMemory
 
 if TYPE_CHECKING:
     from polars_fe.core.transform import Transform
 
+Callback = Callable[[Sequence[pl.Series]], pl.Series]
 Typed = tuple[pl.Expr, pl.DataType]
 
 
@@ -149,7 +151,25 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
 
     if len(schema) == 1:
         return pl.map_batches(arguments, fit_and_apply, operation.dtype).alias(written[0])
-    return pl.map_batches(arguments, fit_and_apply, pl.Struct(schema)).struct.unnest()
+    return pl.map_batches(
+        arguments, _shared(fit_and_apply, len(schema)), pl.Struct(schema)
+    ).struct.unnest()
+
+
+def _shared(callback: Callback, fields: int) -> Callback:
+    """The streaming engine calls a callback again for each field of its result: answer once."""
+    spare: list[tuple[Sequence[pl.Series], pl.Series]] = []
+
+    def shared(columns: Sequence[pl.Series]) -> pl.Series:
+        with suppress(IndexError):
+            seen, result = spare.pop()
+            if all(a.equals(b) for a, b in zip(seen, columns, strict=True)):
+                return result
+        result = callback(columns)
+        spare[:] = [(columns, result)] * (fields - 1)
+        return result
+
+    return shared
 
 
 def _is_blank(series: pl.Series) -> bool:

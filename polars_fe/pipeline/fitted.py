@@ -20,7 +20,9 @@ from polars_fe.pipeline.compiled import Compiled, compile_for, features_of
 from polars_fe.pipeline.state import State
 from polars_fe.stats.base import Array, Request
 from polars_fe.stats.checksum import RowOrder
-from polars_fe.stats.scan import SMALL_ROWS, Source, run_plan, source_of
+from polars_fe.stats.in_memory import SMALL_ROWS, run_plan
+from polars_fe.stats.source import Source
+from polars_fe.stats.streamed import source_of
 
 F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])

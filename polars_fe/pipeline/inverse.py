@@ -19,7 +19,7 @@ from polars_fe.graph import Formula, Plan, Value, layered
 from polars_fe.pipeline.conform import conformed
 from polars_fe.pipeline.state import State
 from polars_fe.stats.groups import Groups
-from polars_fe.stats.scan import SMALL_ROWS, run_plan
+from polars_fe.stats.in_memory import SMALL_ROWS, run_plan
 
 
 class _Found(NamedTuple):

@@ -14,7 +14,7 @@ from polars_fe.pipeline import display
 from polars_fe.pipeline.binding import Step
 from polars_fe.pipeline.fitted import FittedPipeline
 from polars_fe.pipeline.planner import fit_source
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 from polars_fe.stats.target import Task
 
 

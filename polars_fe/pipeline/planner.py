@@ -19,7 +19,8 @@ from polars_fe.pipeline.progress import scan_progress
 from polars_fe.pipeline.state import State, StepRecord
 from polars_fe.stats.base import UNANSWERED, Request, has_failed
 from polars_fe.stats.checksum import Order, RowOrder
-from polars_fe.stats.scan import InMemory, Source
+from polars_fe.stats.in_memory import InMemory
+from polars_fe.stats.source import Source
 from polars_fe.stats.target import TASKS, Task, learn_target
 
 

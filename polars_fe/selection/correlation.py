@@ -17,7 +17,7 @@ from polars_fe.selection.score import Measure, check_types, columns_of, score, s
 from polars_fe.stats.base import Array, Learning, both, together
 from polars_fe.stats.cross_products import cross_products, pairwise_correlations
 from polars_fe.stats.sample import check_sampling, sample
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target, Task, learn_target
 

@@ -39,6 +39,7 @@ from polars_fe.stats.contingency import (
     tabulate,
 )
 from polars_fe.stats.counts import as_category
+from polars_fe.stats.job import pool
 from polars_fe.stats.sample import check_sampling, sample
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
 
@@ -245,4 +246,4 @@ def _by_neighbours(c: Candidates, k: int, max_rows: int | None, seed: int) -> Le
         level, label = np.divmod(cells, len(target.classes))
         return *_information_and_chance(Table.of_cells(level, label, n)), len(y)
 
-    return np.array([estimate(series) for series in drawn.columns[1:]]).T
+    return np.array(list(pool().map(estimate, drawn.columns[1:]))).T

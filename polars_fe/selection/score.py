@@ -19,7 +19,7 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import Value
 from polars_fe.stats.base import Array, Learning, together
-from polars_fe.stats.scan import source_of
+from polars_fe.stats.streamed import source_of
 from polars_fe.stats.target import TASKS
 
 P = ParamSpec("P")

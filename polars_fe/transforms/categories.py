@@ -76,3 +76,7 @@ def with_overall(table: pl.DataFrame, size: int, learned: pl.Series | None = Non
     copies = copies.with_columns(group=pl.Series(empty.repeat(len(overall))))
     own = table.filter(~np.isin(table["group"].to_numpy(), empty))
     return pl.concat([own, copies]).sort("group", maintain_order=True)
+
+
+def restored(row: pl.Expr, p: Params) -> pl.Expr:
+    return p.at("category", row).cast(p.dtype, strict=False)

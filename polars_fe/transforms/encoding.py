@@ -1,9 +1,9 @@
-"""Categories as indicators, codes and frequencies."""
+"""Categories as codes and frequencies, and rare ones as one."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -12,238 +12,27 @@ from polars_fe import checks, exprs, limits
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
-from polars_fe.core.rule import Outputs, Rule, always, from_data
+from polars_fe.core.rule import Rule, always
 from polars_fe.core.transform import transform
-from polars_fe.errors import FeatureError, LimitError
+from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
-from polars_fe.stats.base import Batch, Learning, ask, no_values
+from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import (
-    Counts,
-    Tables,
     as_category,
-    count,
     count_frequent,
     too_many_values,
 )
-from polars_fe.stats.tallies import Missing
 from polars_fe.transforms.categories import (
     check_categories,
     declared,
     labels_of,
+    restored,
     row_of,
     with_overall,
 )
 
 # Categories that `group_rare` counts at first. A column with no more takes a single scan.
 _HELD_CATEGORIES = 50_000
-# So many rows show most identifiers for what they are, before a whole column is counted.
-_GLANCE = 20_000
-
-
-class FewCounts(Counts):
-    """Counts that refuse a column beyond `most` on a look at its first rows, if they can."""
-
-    def summarize(self, batch: Batch) -> Tables:
-        if len(batch.columns[0]) > 20 * _GLANCE:
-            super().summarize(batch._replace(columns=[batch.columns[0].head(_GLANCE)]))
-        return super().summarize(batch)
-
-
-class ItemCounts(Counts):
-    """Counts of the items of lists."""
-
-    def summarize(self, batch: Batch) -> Tables:
-        items = batch.columns[0].explode(empty_as_null=False).drop_nulls()
-        return super().summarize(batch._replace(columns=[items]))
-
-
-def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
-    checks.count("max_categories", max_categories)
-    checks.one_of("keep", keep, (True, False))
-    kinds = (pl.DataType, type(pl.UInt8))
-    usable = isinstance(dtype, kinds) and (dtype.is_integer() or dtype.is_float())
-    must = "be a Polars integer, float or Boolean type"
-    checks.require(usable or dtype == pl.Boolean, "dtype", must, dtype)
-    return always(dtype)(())
-
-
-def _too_many(max_categories: int) -> str:
-    return (
-        "it has more categories than `max_categories`; use `group_rare` first, use "
-        f"`target_encode`, drop it if it is an identifier, or raise the limit of {max_categories:,}"
-    )
-
-
-def _checked(categories: pl.Series, max_categories: int) -> Learned:
-    if categories.count() > max_categories:
-        raise LimitError(_too_many(max_categories))
-    checks.output_width(len(categories), "use `group_rare` first")
-    if categories.has_nulls() and "missing" in labels_of(categories):
-        raise FeatureError(
-            "its missing values and one of its categories would share a column; use `impute` or "
-            "`mark_missing` first, or rename the category 'missing'"
-        )
-    return Learned(with_group(categories.to_frame()))
-
-
-def _counted(kind: type[Counts], x: Value, max_categories: int) -> Learning[pl.Series]:
-    statistic = kind(("category",), most=max_categories + 1, too_many=_too_many(max_categories))
-    categories = (yield from count(statistic, x))["category"]
-    if not categories.count():
-        raise no_values()
-    return categories
-
-
-def _column_names(p: Params) -> list[str]:
-    return [f"{p.name}_{text}" for text in labels_of(p.table["category"]).fill_null("missing")]
-
-
-def _restored(row: pl.Expr, p: Params) -> pl.Expr:
-    return p.at("category", row).cast(p.dtype, strict=False)
-
-
-@transform
-def one_hot(
-    columns: Columns,
-    categories: Sequence[Any] | None = None,
-    *,
-    drop_first: bool = False,
-    dtype: Any = pl.UInt8,
-    max_categories: int = 1000,
-    keep: bool = False,
-) -> Rule:
-    """One indicator for each category, named `{column}_{category}`. An unseen one gives zeros.
-
-    A fit that meets missing values adds `{column}_missing`; so does a last `None` in `categories`.
-    Without that column they give zeros, or nulls under `drop_first`. Inline, it needs
-    `categories`, an `Enum` or a `Boolean`. All groups of `.over` share the same columns.
-
-    >>> df = pl.DataFrame({"c": ["b", "a", None]})
-    >>> fe.one_hot("c").fit(df).transform(df)
-    shape: (3, 3)
-    ┌─────┬─────┬───────────┐
-    │ c_a ┆ c_b ┆ c_missing │
-    │ --- ┆ --- ┆ ---       │
-    │ u8  ┆ u8  ┆ u8        │
-    ╞═════╪═════╪═══════════╡
-    │ 0   ┆ 1   ┆ 0         │
-    │ 1   ┆ 0   ┆ 0         │
-    │ 0   ┆ 0   ┆ 1         │
-    └─────┴─────┴───────────┘
-    """
-    check_categories(categories, missing=True)
-    checks.one_of("drop_first", drop_first, (True, False))
-    kind = _indicator_type(dtype, max_categories, keep)
-
-    def learn(data: Data) -> Learning[Learned]:
-        known = declared(categories, data.x.dtype)
-        if known is None:
-            known = yield from _counted(FewCounts, data.x, max_categories)
-        elif categories is None and not data.inline and len(known) <= max_categories:
-            missing, _ = yield from ask(Missing(), data.x)
-            known = known.extend_constant(None, int(missing > 0))
-        return _checked(known, max_categories)
-
-    def apply(x: pl.Expr, p: Params) -> Outputs:
-        names = _column_names(p)
-        # Every output reads the codes, so the narrower they are, the faster.
-        narrow = pl.UInt8 if len(names) < 256 else pl.UInt32
-        code = p.bind(row_of(x, p).fill_null(len(names)).cast(narrow))
-        one, zero = pl.lit(1, kind), pl.lit(0, kind)
-        if drop_first and not p.table["category"].has_nulls():
-            zero = p.bind(pl.when(x.is_not_null()).then(zero))
-        # A choice between two values is three times as fast as a cast of the comparison.
-        return [
-            (name, pl.when(code == pl.lit(i, narrow)).then(one).otherwise(zero))
-            for i, name in enumerate(names)
-            if i or not drop_first
-        ]
-
-    def invert(outputs: Mapping[str, pl.Expr], p: Params) -> pl.Expr:
-        names = _column_names(p)
-        hot = {i: outputs[n].cast(pl.Float64) > 0.5 for i, n in enumerate(names) if n in outputs}
-        rows = [pl.when(is_hot).then(i) for i, is_hot in hot.items()]
-        # Zeros stand for the dropped category only if no other column is absent.
-        if drop_first and hot and len(hot) == len(names) - 1:
-            rows.append(pl.when(~pl.any_horizontal(hot.values())).then(0))
-        return _restored(pl.coalesce(*rows, pl.lit(None, pl.UInt32)), p)
-
-    return Rule(
-        apply, learn, invert, as_category, always(kind), from_data, replaces=not keep, any_type=True
-    )
-
-
-def _as_items(x: Value) -> Value:
-    if not isinstance(x.dtype, pl.List | pl.Array):
-        raise FeatureError(f"it needs lists, but has type {x.dtype}; `str.split` makes them")
-    item = Value(x.name, always(x.dtype.inner)(()))
-    plain = as_category(item)
-    if plain is item and isinstance(x.dtype, pl.List):
-        return x
-
-    def convert(ref: pl.Expr) -> pl.Expr:
-        lists = ref.cast(pl.List(item.dtype))
-        return lists if plain is item else lists.list.eval(plain.notes["conversion"](pl.element()))
-
-    return x.converted("items", convert, pl.List(plain.dtype))
-
-
-@transform
-def multi_hot(
-    columns: Columns,
-    categories: Sequence[Any] | None = None,
-    *,
-    dtype: Any = pl.UInt8,
-    max_categories: int = 1000,
-    keep: bool = False,
-) -> Rule:
-    """One indicator for each category that a column of lists holds: `{column}_{category}`.
-
-    Unseen and missing items are skipped, and a missing list gives nulls. Inline, it needs
-    `categories`, or lists of an `Enum` or of `Boolean`.
-
-    >>> pl.DataFrame({"t": [["a", "b"], ["b"], []]}).select(fe.multi_hot("t", ["a", "b"]))
-    shape: (3, 2)
-    ┌─────┬─────┐
-    │ t_a ┆ t_b │
-    │ --- ┆ --- │
-    │ u8  ┆ u8  │
-    ╞═════╪═════╡
-    │ 1   ┆ 1   │
-    │ 0   ┆ 1   │
-    │ 0   ┆ 0   │
-    └─────┴─────┘
-    """
-    check_categories(categories)
-    kind = _indicator_type(dtype, max_categories, keep)
-
-    def learn(data: Data) -> Learning[Learned]:
-        known = declared(categories, _item_type(data.x.dtype))
-        if known is None:
-            known = yield from _counted(ItemCounts, data.x, max_categories)
-        return _checked(known, max_categories)
-
-    def apply(x: pl.Expr, p: Params) -> Outputs:
-        # Fold each list into words of 64 bits once, so that no output has to search it.
-        place = exprs.position(pl.element(), _item_type(p.dtype), p.table["category"])
-        places = p.bind(x.list.eval(place).list.unique())
-        names, outputs = _column_names(p), []
-        for start in range(0, len(names), 64):
-            part = names[start : start + 64]
-            bits = pl.Series([0] * start + [1 << i for i in range(len(part))], dtype=pl.UInt64)
-            word = p.bind(places.list.eval(exprs.pick(bits, pl.element())).list.sum())
-            outputs += [
-                (name, ((word & pl.lit(1 << i, pl.UInt64)) > 0).cast(kind))
-                for i, name in enumerate(part)
-            ]
-        return outputs
-
-    return Rule(apply, learn, None, _as_items, always(kind), from_data, replaces=not keep)
-
-
-def _item_type(dtype: pl.DataType) -> pl.DataType:
-    assert isinstance(dtype, pl.List)
-    return always(dtype.inner)(())
 
 
 @transform
@@ -284,7 +73,7 @@ def ordinal(columns: Columns, categories: Sequence[Any] | None = None) -> Rule:
     def invert(y: pl.Expr, p: Params) -> pl.Expr:
         code = y.cast(pl.Float64).round().cast(pl.UInt32, strict=False).cast(pl.Int64)
         row = code + p.first_row
-        return _restored(pl.when(p.at("code", row) == code).then(row), p)
+        return restored(pl.when(p.at("code", row) == code).then(row), p)
 
     return Rule(apply, learn, invert, as_category, always(pl.UInt32), any_type=True)
 

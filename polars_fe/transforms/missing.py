@@ -24,7 +24,9 @@ MISSING_TEXTS = ("", "na", "n/a", "#n/a", "null", "none", "empty", "?", "-", "na
 
 
 def _cleaned(text: pl.Expr) -> pl.Expr:
-    return text.str.strip_chars().str.normalize("NFC")
+    trimmed = text.str.strip_chars()
+    is_ascii = text.str.len_bytes() == text.str.len_chars()
+    return pl.when(is_ascii).then(trimmed).otherwise(trimmed.str.normalize("NFC"))
 
 
 def _is_marked(cleaned: pl.Expr, marks: Sequence[Any]) -> pl.Expr:

@@ -94,7 +94,8 @@ def max_abs(columns: Columns) -> Rule:
 def normalize(columns: Columns, norm: str = "l2") -> Rule:
     """Scale each row to a norm of one: `l1`, `l2` or `max`.
 
-    The norm skips missing and infinite values, and a row of zeros stays as it is.
+    The norm skips missing and infinite values, and a row of zeros stays as it is. Inline, Polars
+    computes the norm again for each column; on many columns, the fitted form is much faster.
 
     >>> pl.DataFrame({"a": [3, 0], "b": [4, 0]}).select(fe.normalize(["a", "b"])).rows()
     [(0.6, 0.8), (0.0, 0.0)]
@@ -102,15 +103,25 @@ def normalize(columns: Columns, norm: str = "l2") -> Rule:
     checks.one_of("norm", norm, ("l1", "l2", "max"))
 
     def apply(xs: list[pl.Expr], p: Params) -> list[tuple[str, pl.Expr]]:
-        sizes = [p.bind(pl.when(x.is_finite()).then(x.abs()).otherwise(0.0)) for x in xs]
-        length = p.bind(pl.max_horizontal(sizes))
-        if norm == "l1":
-            length = p.bind(pl.sum_horizontal(sizes))
-        elif norm == "l2":
-            # In units of the largest value, squares neither overflow nor vanish.
-            squares = pl.sum_horizontal((size / length) ** 2 for size in sizes)
-            length = p.bind(pl.when(length > 0).then(length * squares.sqrt()))
+        sizes = [pl.when(x.is_finite()).then(x.abs()).otherwise(0.0) for x in xs]
+        if norm == "l2":
+            length = p.bind(_length(sizes, 1.0))
+            # Squares overflow or vanish far from one, so such rows are measured in another unit.
+            far = pl.when(length > 1).then(_length(sizes, 2.0**600))
+            length = (
+                pl.when(length.is_between(1e-140, 1e140))
+                .then(length)
+                .otherwise(far.otherwise(_length(sizes, 2.0**-600)))
+            )
+        else:
+            length = pl.sum_horizontal(sizes) if norm == "l1" else pl.max_horizontal(sizes)
+        length = p.bind(length)
         divisor = p.bind(pl.when(length > 0).then(length).otherwise(1.0))
         return [(name, x / divisor) for name, x in zip(p.names, xs, strict=True)]
 
     return Rule(apply, joint=True)
+
+
+def _length(sizes: list[pl.Expr], unit: float) -> pl.Expr:
+    scaled = sizes if unit == 1 else [size * (1 / unit) for size in sizes]
+    return pl.sum_horizontal(size**2 for size in scaled).sqrt() * unit

@@ -1,0 +1,80 @@
+"""A source whose data is in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import polars as pl
+
+from polars_fe import unstable
+from polars_fe.graph import ROW_NUMBER, Plan, Value, layered
+from polars_fe.stats.base import Request
+from polars_fe.stats.job import Job, OnRows, listed, pool
+from polars_fe.stats.source import Source
+
+# Below this, handing work to threads or to the streaming engine costs more than it gains.
+SMALL_ROWS = 30_000
+# A deeper plan runs in stages, which keeps Polars' recursion shallow.
+_DEEPEST_PLAN = 200
+
+
+class InMemory(Source):
+    """A frame in memory. Each value is computed once, and kept while later steps need it.
+
+    Inside a Polars callback, other threads and the streaming engine could wait for the very
+    thread that runs the callback, so `nested` turns both off.
+    """
+
+    def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
+        self.schema = frame.schema
+        self.rows: int = frame.height
+        self._columns = frame.to_dict()
+        self._computed: set[Value] = set()
+        self._serial = nested or frame.height < SMALL_ROWS
+
+    def compute(self, values: Sequence[Value]) -> list[pl.Series]:
+        if missing := [value for value in values if value.key not in self._columns]:
+            plan = Plan(missing, training=True, given=self._computed)
+            if plan.numbers_rows and ROW_NUMBER.key not in self._columns:
+                numbers = pl.int_range(self.rows, dtype=pl.UInt64, eager=True)
+                self._columns[ROW_NUMBER.key] = numbers.alias(ROW_NUMBER.key)
+            inputs = [self._columns[value.key] for value in plan.inputs]
+            frame = unstable.frame_of(inputs) if inputs else pl.DataFrame(height=self.rows)
+            wanted = [value.ref for value in dict.fromkeys(missing)]
+            self._columns.update(run_plan(frame, plan.layers, wanted, self._serial).to_dict())
+            self._computed.update(value for value in missing if not value.is_source)
+        return [self._columns[value.key] for value in values]
+
+    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+        columns = self.compute(list(dict.fromkeys(values)))
+        return pl.DataFrame(columns, height=self.rows).lazy()
+
+    def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
+        statistics, values = listed(requests)
+        self.compute(values)
+        job = Job(statistics, None, not self._serial)
+        run = map if self._serial or len(statistics) == 1 else pool().map
+        summaries = job.summarize(self._columns, 0, run)
+        on_rows(self.rows)
+        return summaries
+
+    def _collect(self, queries: list[pl.LazyFrame]) -> list[pl.DataFrame]:
+        return pl.collect_all(queries, engine="in-memory")
+
+    def release(self, still_needed: Callable[[], Collection[Value]]) -> None:
+        if self._computed and not self._serial:
+            needed = set(Plan(still_needed(), training=True, given=self._computed).inputs)
+            for value in self._computed - needed:
+                del self._columns[value.key]
+            self._computed &= needed
+
+
+def run_plan(
+    frame: pl.DataFrame, layers: Sequence[list[pl.Expr]], outputs: list[pl.Expr], small: bool
+) -> pl.DataFrame:
+    while len(layers) > _DEEPEST_PLAN:
+        frame = unstable.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
+        layers = layers[_DEEPEST_PLAN:]
+    query = layered(frame.lazy(), layers).select(outputs)
+    return unstable.collect_small(query) if small else query.collect()
