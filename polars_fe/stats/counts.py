@@ -30,15 +30,12 @@ class Tables(NamedTuple):
 class Counts(Statistic[Tables]):
     """A table of the `keys` inputs, their count `n`, and the `sums` of the inputs after them.
 
-    Beyond `most` distinct rows it raises `too_many`. With `frequent`, it keeps at most that many
-    rows instead, the most frequent among them (the Misra-Gries summary). With `enough`, it stops
-    growing once it has more rows than that.
+    With `frequent`, it keeps at most that many rows, the most frequent among them (the Misra-Gries
+    summary). With `enough`, it stops growing once it has more rows than that.
     """
 
     keys: tuple[str, ...]
     sums: tuple[str, ...] = ()
-    most: int | None = None
-    too_many: str = ""
     frequent: int | None = None
     enough: int | None = None
     label = "counts"
@@ -93,8 +90,6 @@ class Counts(Statistic[Tables]):
             )
         if self.enough is not None:
             table = table.head(self.enough + 1)
-        if self.most is not None and len(table) > self.most:
-            raise LimitError(self.too_many)
         if len(table) > limits.DISTINCT_VALUES and not (whole and self.frequent):
             raise too_many_values()
         return Tables([table], len(table), rows, error)

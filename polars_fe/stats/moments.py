@@ -12,6 +12,8 @@ from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_grou
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
+# Plain sums are so quick that shorter blocks would leave threads waiting for the interpreter.
+_SUMMED_ROWS = 1 << 18
 
 
 class Spread(NamedTuple):
@@ -71,9 +73,9 @@ def _plain_spread(values: Array) -> Spread | None:
     if not n:
         return None
     anchor, total, squares = typical(values), 0.0, 0.0
-    scratch = np.empty(min(n, CACHED_ROWS))
-    for start in range(0, n, CACHED_ROWS):
-        block = values[start : start + CACHED_ROWS]
+    scratch = np.empty(min(n, _SUMMED_ROWS))
+    for start in range(0, n, _SUMMED_ROWS):
+        block = values[start : start + _SUMMED_ROWS]
         gaps = np.subtract(block, anchor, out=scratch[: len(block)])
         total += float(np.einsum("i->", gaps))
         squares += float(np.einsum("i,i", gaps, gaps))

@@ -17,12 +17,9 @@ from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import Value
 from polars_fe.stats.base import Batch, Learning, ask, no_values
 from polars_fe.stats.counts import (
-    Counts,
-    Tables,
     as_category,
-    count,
 )
-from polars_fe.stats.tallies import Missing
+from polars_fe.stats.tallies import FewValues, Missing
 from polars_fe.transforms.categories import (
     check_categories,
     declared,
@@ -31,23 +28,24 @@ from polars_fe.transforms.categories import (
     row_of,
 )
 
-# So many rows show most identifiers for what they are, before a whole column is counted.
-_GLANCE = 20_000
+
+class FewCategories(FewValues):
+    """Stops the scan at the first batch that shows too many. `most` leaves room for a null."""
+
+    label = "categories"
+
+    def _distinct(self, series: pl.Series) -> pl.Series:
+        values = super()._distinct(series)
+        if len(values) > self.most:
+            raise LimitError(_too_many(self.most - 1))
+        # Categorical codes differ between processes.
+        return values.cast(pl.String) if values.dtype == pl.Categorical else values
 
 
-class FewCounts(Counts):
-    """Counts that refuse a column beyond `most` on a look at its first rows, if they can."""
+class FewItems(FewCategories):
+    """The categories in a column of lists."""
 
-    def summarize(self, batch: Batch) -> Tables:
-        if len(batch.columns[0]) > 20 * _GLANCE:
-            super().summarize(batch._replace(columns=[batch.columns[0].head(_GLANCE)]))
-        return super().summarize(batch)
-
-
-class ItemCounts(Counts):
-    """Counts of the items of lists."""
-
-    def summarize(self, batch: Batch) -> Tables:
+    def summarize(self, batch: Batch) -> pl.Series:
         items = batch.columns[0].explode(empty_as_null=False).drop_nulls()
         return super().summarize(batch._replace(columns=[items]))
 
@@ -81,9 +79,9 @@ def _checked(categories: pl.Series, max_categories: int) -> Learned:
     return Learned(with_group(categories.to_frame()))
 
 
-def _counted(kind: type[Counts], x: Value, max_categories: int) -> Learning[pl.Series]:
-    statistic = kind(("category",), most=max_categories + 1, too_many=_too_many(max_categories))
-    categories = (yield from count(statistic, x))["category"]
+def _found(kind: type[FewCategories], x: Value, max_categories: int) -> Learning[pl.Series]:
+    found = yield from ask(kind(max_categories + 1), x)
+    categories = found.sort(nulls_last=True).alias("category")
     if not categories.count():
         raise no_values()
     return categories
@@ -129,7 +127,7 @@ def one_hot(
     def learn(data: Data) -> Learning[Learned]:
         known = declared(categories, data.x.dtype)
         if known is None:
-            known = yield from _counted(FewCounts, data.x, max_categories)
+            known = yield from _found(FewCategories, data.x, max_categories)
         elif categories is None and not data.inline and len(known) <= max_categories:
             missing, _ = yield from ask(Missing(), data.x)
             known = known.extend_constant(None, int(missing > 0))
@@ -211,7 +209,7 @@ def multi_hot(
     def learn(data: Data) -> Learning[Learned]:
         known = declared(categories, _item_type(data.x.dtype))
         if known is None:
-            known = yield from _counted(ItemCounts, data.x, max_categories)
+            known = yield from _found(FewItems, data.x, max_categories)
         return _checked(known, max_categories)
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
