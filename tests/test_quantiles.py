@@ -55,6 +55,21 @@ def test_quantiles_equal_numpy_under_a_tiny_budget(shape, rows, levels, groups, 
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("levels", [[0.5], [0, 1], [0.01, 0.99], [0.5, 0.25, 0.75]], ids=str)
+def test_long_columns_in_memory_equal_numpy(shape, levels):
+    values = SHAPES[shape](np.random.default_rng(0), 600_000)
+    found = InMemory(pl.DataFrame({"x": values})).learn(quantiles(X, np.array(levels)))
+    np.testing.assert_allclose(found.values[0], reference(values, levels), rtol=1e-14)
+
+
+@pytest.mark.parametrize("values", [[], [3.0, 5.0]])
+def test_long_columns_that_are_nearly_empty(values):
+    column = pl.Series(values, dtype=pl.Float64).extend_constant(None, 600_000)
+    found = InMemory(pl.DataFrame({"x": column})).learn(quantiles(X, np.array([0.5])))
+    np.testing.assert_equal(found.values[0], reference(np.array(values), [0.5]))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_two_scans_do_beyond_the_budget_and_one_within(shape):
     values = SHAPES[shape](np.random.default_rng(0), 400_000)
     source = Counted(pl.DataFrame({"x": values}))

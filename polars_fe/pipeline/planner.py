@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from polars_fe import checks
 from polars_fe.core.operation import Operation
@@ -43,7 +44,9 @@ def fit_source(
         source.check_has_rows()
         kept = select_names(passthrough, source.schema, targets)
     setting = Setting(next(iter(targets), None), targets, kept, task)
-    return _Planner(steps, source, setting, progress).run()
+    # A scan may run for hours, so only a fit in memory goes without the collector throughout.
+    with collector_paused() if isinstance(source, InMemory) else nullcontext():
+        return _Planner(steps, source, setting, progress).run()
 
 
 def _named_targets(step: object) -> Iterator[str | None]:

@@ -13,6 +13,7 @@ then by value, so all groups are searched at once, by rank in that order.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ BRACKET_ERRORS = 4.5
 # With more ranks or brackets than this, sorting beats a pass for each.
 _FEW = 6
 _AMPLE_SAMPLE = 1 << 19
+_BLOCK = 1 << 18
 
 
 class Tally(NamedTuple):
@@ -79,7 +81,21 @@ class Cells(Statistic[Tally]):
         guess = Tally(np.array([size]), none, none, [sample], len(sample), stride, room, self)
         return _Search(guess, _distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
+    def _by_brackets(self, series: pl.Series) -> Tally | None:
+        """Search a long column in memory as a scan would, which copies little; None on a miss."""
+        assert self.levels is not None
+        rows = len(series)
+        cells = self.aimed(series.gather_every(16), rows, rows // 5)
+        blocks = (Batch([series.slice(at, _BLOCK)], at, rows) for at in range(0, rows, _BLOCK))
+        tally = reduce(cells.merge, map(cells.summarize, blocks))
+        search = _Search(tally, _distinct(*_ranks(tally.sizes, self.levels, self.shrink)[:2]))
+        return tally._replace(kept=[], answer=search.values) if search.settled.all() else None
+
     def summarize(self, batch: Batch) -> Tally:
+        is_long = batch.room is None and len(batch.columns[0]) > 2 * _BLOCK and not self.groups
+        is_narrow = is_long and self.levels is not None and len(self.levels) <= 2
+        if is_narrow and (tally := self._by_brackets(batch.columns[0])):
+            return tally
         if self.groups:
             values, group = finite_by_group(*batch.columns)
             sizes = np.bincount(group, minlength=self.groups)
@@ -110,7 +126,7 @@ class Cells(Statistic[Tally]):
                 reached = keys >= edges[start]
                 skipped[start:] = len(keys) - np.count_nonzero(reached) - sum(map(len, parts))
                 reached &= keys <= edges[stop - 1]
-                parts.append(keys[reached])
+                parts.append(keys.take(reached.nonzero()[0]))
             keys = np.concatenate(parts)
         keys = ordered(keys)
         below, up_to = keys.searchsorted(edges, "left"), keys.searchsorted(edges, "right")
