@@ -78,8 +78,17 @@ def overview(saved):
     by_case = defaultdict(dict)
     for key, result in saved["results"].items():
         by_case[result["case"], result["data"]][key.rsplit(", ", 1)[1]] = result
-    sizes = {"row": "1 row", "10k": "10,000 rows", "2m": "Usual size", "wide": "5,000 columns"}
-    rows = [["Work", "Usual size", "ms", "Fastest peer", *sizes.values(), "40M rows of Parquet"]]
+    sizes = {"row": "1 row", "10k": "10,000 rows", "2m": "At usual size", "wide": "5,000 columns"}
+    rows = [
+        [
+            "Work",
+            "Usual size",
+            "Our ms there",
+            "Fastest peer",
+            *sizes.values(),
+            "40M rows of Parquet",
+        ]
+    ]
     rows.append(["---"] * len(rows[0]))
     for (name, _), results in by_case.items():
         usual = results["2m"]
@@ -100,7 +109,8 @@ def overview(saved):
                 _cost(results["40m"]["runs"][0]) if "40m" in results else "",
             ]
         )
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    measured = [column for column in zip(*rows, strict=True) if any(column[2:])]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*measured, strict=True))
 
 
 def chart(results):
