@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe import checks
+from polars_fe.core.call import Labels
 from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.core.step import Drop, Fittable, Selection
 from polars_fe.core.transform import Transform, made
@@ -130,7 +131,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params: dict[str, Any] = super().get_params(deep=False)
         if deep and isinstance(self.pipeline, Fittable):
-            _rebuilt(self._pipeline().steps, _Labels(), lambda *seen: _listed(params, *seen))
+            _rebuilt(self._pipeline().steps, Labels(), lambda *seen: _listed(params, *seen))
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -142,7 +143,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for key, value in params.items():
             label, _, option = key.partition("__")
             changes[label][option] = value
-        labels = _Labels()
+        labels = Labels()
         steps = _rebuilt(
             self._pipeline().steps,
             labels,
@@ -165,24 +166,13 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "fitted_")
 
 
-class _Labels:
-    def __init__(self) -> None:
-        self.given: list[str] = []
-        self._seen: Counter[str] = Counter()
-
-    def next(self, name: str) -> str:
-        self._seen[name] += 1
-        self.given.append(name if self._seen[name] == 1 else f"{name}_{self._seen[name]}")
-        return self.given[-1]
-
-
 @dataclass(frozen=True)
 class _Skipped:
     step: _Called
 
 
 def _rebuilt(
-    value: Any, labels: _Labels, change: Callable[[str, _Called], Any], *, nested: bool = False
+    value: Any, labels: Labels, change: Callable[[str, _Called], Any], *, nested: bool = False
 ) -> Any:
     """`value` with `change` applied to each call in it, labelled in the order of writing."""
     if isinstance(value, list | tuple):

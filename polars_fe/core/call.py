@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -55,6 +56,19 @@ class Call(NamedTuple):
             elif shown(value) != shown(parameter.default):
                 parts.append(f"{name}={shown(value)}")
         return f"{self.name}({', '.join(parts)})"
+
+
+class Labels:
+    """Names for calls in turn: the second call of a function is `{function}_2`."""
+
+    def __init__(self) -> None:
+        self.given: list[str] = []
+        self._seen: Counter[str] = Counter()
+
+    def next(self, name: str) -> str:
+        self._seen[name] += 1
+        self.given.append(name if self._seen[name] == 1 else f"{name}_{self._seen[name]}")
+        return self.given[-1]
 
 
 def _plain(value: Any) -> Any:

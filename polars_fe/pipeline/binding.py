@@ -110,7 +110,6 @@ class Binding:
     def _need_all(self, columns: Columns | None) -> None:
         named = columns is not None and all(isinstance(p, str) for p in parts_of(columns))
         if not (self.complete and (self.certain or named)):
-            self.stops_lookahead = True
             raise NotYet
 
     def _select(self, step: Selection) -> None:

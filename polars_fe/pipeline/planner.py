@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from polars_fe import checks
+from polars_fe.core.call import Labels
 from polars_fe.core.operation import Operation
 from polars_fe.core.resolve import Columns, no_such_column, parts_of, select_names
 from polars_fe.core.step import Drop, Selection
@@ -104,7 +104,7 @@ class _Planner:
             try:
                 binding.bind()
             except NotYet:
-                binding.complete = False
+                binding.complete, binding.stops_lookahead = False, True
             except FeatureError:
                 if certain:
                     raise
@@ -195,14 +195,13 @@ class _Planner:
         return values
 
     def _state(self) -> State:
-        seen: Counter[str] = Counter()
+        labels = Labels()
         records = []
         for step, binding in zip(self.steps, self.settled, strict=True):
             name = (
                 step.call.name if isinstance(step, Transform | Selection | Drop) else "expression"
             )
-            seen[name] += 1
-            label = name if seen[name] == 1 else f"{name}_{seen[name]}"
+            label = labels.next(name)
             writes = [value.name for value in binding.writes]
             reads, removes = list(binding.reads), list(binding.removes)
             records.append(StepRecord(label, str(step), reads, writes, removes, binding.scores))

@@ -143,6 +143,11 @@ def floats(series: pl.Series) -> Array:
     )
 
 
+def without_codes(series: pl.Series) -> pl.Series:
+    """A `Categorical` as text, since its codes differ between processes; others as they are."""
+    return series.cast(pl.String) if series.dtype == pl.Categorical else series
+
+
 def finite(values: Array) -> Array:
     usable = np.isfinite(values)
     return values if usable.all() else values[usable]

@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled
+from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled, without_codes
 
 # A query may round the last bits of its floats differently in each run.
 _DOUBLE_NOISE, _SINGLE_NOISE = 1e-13, 1e-6
@@ -42,9 +42,7 @@ class Checksum(Statistic[Sums]):
             noise = _DOUBLE_NOISE if series.dtype == pl.Float64 else _SINGLE_NOISE
             total = float(np.einsum("i->", values))
             return Sums(rows, rows - len(values), total, noise * math.sqrt(rows * squares))
-        if series.dtype == pl.Categorical:
-            series = series.cast(pl.String)
-        return Sums(rows, nulls, int(series.hash().to_numpy().sum()), 0)
+        return Sums(rows, nulls, int(without_codes(series).hash().to_numpy().sum()), 0)
 
     def merge(self, left: Sums, right: Sums) -> Sums:
         total = left.total + right.total

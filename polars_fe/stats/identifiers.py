@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled
+from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled, without_codes
 
 _LAST_KEY = 2**64 - 1
 # A key, its count and the work of sorting them take as much memory as this many numbers.
@@ -38,8 +37,7 @@ class KeyCounts(Statistic[Keys]):
 
     def summarize(self, batch: Batch) -> Keys:
         x, y = batch.columns
-        # Categorical codes differ between processes.
-        hashes = (x.cast(pl.String) if x.dtype == pl.Categorical else x).hash().to_numpy()
+        hashes = without_codes(x).hash().to_numpy()
         keys = scrambled(hashes) << np.uint64(self.class_bits) | y.fill_null(0).to_numpy()
         keys = keys[(keys >= self.first) & y.is_not_null().to_numpy()]
         # Room for every class of two categories makes sure of progress.

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled
+from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled, without_codes
 
 # A look at this many rows tells most columns with many values from those with few.
 _GLANCE = 4096
@@ -72,7 +72,7 @@ class FewValues(Statistic[pl.Series]):
         return self._distinct(pl.concat([left, right]))
 
     def _distinct(self, series: pl.Series) -> pl.Series:
-        values = series.unique()
+        values = without_codes(series.unique())
         if values.dtype.is_float():
             values = values.fill_nan(None).unique()
         return values.sort().head(self.most + 1).rechunk()

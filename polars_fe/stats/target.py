@@ -72,7 +72,6 @@ def _classes(y: Value, task: Task) -> Learning[pl.Series | None]:
     may_be_numbers = task is None and y.dtype.is_integer()
     most = _MOST_INTEGER_CLASSES if may_be_numbers else limits.CLASSES
     classes = (yield from ask(FewValues(most + 1), as_category(y))).drop_nulls().alias("class")
-    classes = classes.cast(pl.String) if classes.dtype == pl.Categorical else classes
     if may_be_numbers and len(classes) > most:
         return None
     if task is None and exprs.is_text(y.dtype) and len(classes) > _MOST_INTEGER_CLASSES:

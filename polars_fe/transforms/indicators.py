@@ -38,8 +38,7 @@ class FewCategories(FewValues):
         values = super()._distinct(series)
         if len(values) > self.most:
             raise LimitError(_too_many(self.most - 1))
-        # Categorical codes differ between processes.
-        return values.cast(pl.String) if values.dtype == pl.Categorical else values
+        return values
 
 
 class FewItems(FewCategories):
