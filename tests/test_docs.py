@@ -1,8 +1,12 @@
+import importlib
 import re
 import runpy
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+
+from polars_fe.core.transform import RULES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -14,8 +18,11 @@ def python_blocks(page):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if python_blocks(p)], ids=lambda p: p.name)
 def test_the_code_of_each_page_runs(page, tmp_path, monkeypatch):
+    importlib.import_module("polars_fe.api")
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(python_blocks(page)), page.name, "exec"), {"__name__": "__main__"})
+    # A page may define a transform, which other tests must not take for the library's.
+    with patch.dict(RULES):
+        exec(compile("\n".join(python_blocks(page)), page.name, "exec"), {"__name__": "__main__"})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
