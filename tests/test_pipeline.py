@@ -109,6 +109,16 @@ def test_reading_the_target_is_refused(df, expr):
         fe.Pipeline(expr).fit(df, target="y")
 
 
+@pytest.mark.parametrize(
+    "around",
+    [fe.standardize, lambda inner: fe.interactions("a", inner), fe.min_max("a").over],
+    ids=["columns", "others", "keys"],
+)
+def test_a_target_that_a_nested_step_names_is_no_feature(df, around):
+    fitted = around(fe.target_encode("g", target="y", folds=2)).fit(df)
+    assert "y" not in fitted.columns
+
+
 def test_the_target_can_be_transformed_and_is_optional(df):
     fitted = fe.min_max("y").fit(df, target="y", passthrough=["id", "g"])
     assert fitted.transform(df)["y"].to_list() == [0, 0.375, 0.125, 1]

@@ -53,7 +53,8 @@ def _named_targets(step: object) -> Iterator[str | None]:
     if isinstance(step, Transform):
         if step.rule.supervision:
             yield step.rule.supervision.target
-        for part in parts_of(step.columns):
+        others = [] if step.rule.others is None else parts_of(step.rule.others)
+        for part in (*parts_of(step.columns), *others, *step.keys):
             yield from _named_targets(part)
 
 
