@@ -52,6 +52,11 @@ def number_literal(number: float) -> pl.Expr:
     return pl.Expr._from_pyexpr(pl._plr.lit(number, False, True))
 
 
+def is_below(floats: pl.Series, bound: float, *, or_at: bool = False) -> pl.Series:
+    """`floats < bound`, less the checks of type that would hold up other threads."""
+    return pl.Series._from_pyseries((floats._s.lt_eq_f64 if or_at else floats._s.lt_f64)(bound))
+
+
 def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """Columns with distinct names as a frame; `pl.DataFrame` takes quadratic time over them."""
     return pl.DataFrame._from_pydf(pl._plr.PyDataFrame([column._s for column in columns]))

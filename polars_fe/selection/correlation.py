@@ -14,12 +14,13 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.selection.anova import separation
 from polars_fe.selection.score import Measure, check_types, columns_of, score, score_table
-from polars_fe.stats.base import Array, Learning, both, together
-from polars_fe.stats.cross_products import cross_products, pairwise_correlations
+from polars_fe.stats.base import Array, Learning, both, with_nans
+from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
 from polars_fe.stats.sample import check_sampling, sample
 from polars_fe.stats.streamed import source_of
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target, Task, learn_target
+from polars_fe.stats.threads import in_parallel
 
 # Correlations that agree in this many decimals are tied, so that rounding never decides.
 _TIED_DECIMALS = 11
@@ -35,13 +36,6 @@ def _numeric_target(c: Candidates) -> Learning[Target]:
             f"use `anova_f` or `mutual_info`, got {len(y.classes)} classes"
         )
     return y._replace(classes=None)
-
-
-def _pearson(c: Candidates, y: Target) -> Learning[tuple[Array, Array]]:
-    """Each column's r with the target, and the rows that they share."""
-    pairs = yield from together(cross_products([x], y) for x in c.columns)
-    r = np.array([pair.products.correlations()[0, 0, 1] for pair in pairs])
-    return r, np.array([pair.products.n[0] for pair in pairs], np.int64)
 
 
 def _f_test(r: Array, rows: Array) -> tuple[Array, Array, Array]:
@@ -60,24 +54,25 @@ def _ranks(values: Array) -> Array:
 
 def _rank_correlations(columns: list[pl.Series], y: Array, method: str) -> Array:
     """The coefficients, their p-values, and the rows used."""
-    results = np.full((3, len(columns)), np.nan)
     y_ranks = _ranks(y)
-    for result, series in zip(results.T, columns, strict=True):
-        x = series.to_numpy() if series.dtype.is_integer() else series.cast(pl.Float64).to_numpy()
+
+    def correlate(series: pl.Series) -> tuple[float, float, int]:
+        x = with_nans(series)
         usable = np.isfinite(x)
         x, b = (x, y_ranks) if usable.all() else (x[usable], _ranks(y[usable]))
-        result[2] = len(x)
         if len(x) < 2 or x.min() == x.max() or not b.any():
-            continue
+            return np.nan, np.nan, len(x)
         if method == "kendall":
             from scipy.stats import kendalltau
 
-            result[:2] = kendalltau(x, b)
-        else:
-            a = _ranks(x)
-            result[0] = np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), -1, 1)
-            result[1] = _f_test(result[0], result[2])[1]
-    return results
+            return *kendalltau(x, b), len(x)
+        a = _ranks(x)
+        ab, aa, bb = (np.einsum("i,i", *pair) for pair in ((a, b), (a, a), (b, b)))
+        r = np.clip(ab / np.sqrt(aa * bb), -1, 1)
+        with np.errstate(all="ignore"):
+            return r, float(_f_test(r, np.array(len(x)))[1]), len(x)
+
+    return np.array(in_parallel(correlate, columns)).T
 
 
 @score
@@ -106,7 +101,7 @@ def correlation(
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         y = yield from _numeric_target(c)
         if method == "pearson":
-            r, rows = yield from _pearson(c, y)
+            r, rows = yield from target_correlations(c.columns, y.value)
             _, p, _ = _f_test(r, rows)
         else:
             values = [y.value, *map(for_numpy, c.columns)]
@@ -133,7 +128,7 @@ def f_regression(columns: Columns | None = None, *, target: str, task: Task = No
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         y = yield from _numeric_target(c)
-        f, p, dof = _f_test(*(yield from _pearson(c, y)))
+        f, p, dof = _f_test(*(yield from target_correlations(c.columns, y.value)))
         return score_table(c.columns, f, p_value=p, dof=dof)
 
     return Measure(learn)
@@ -178,7 +173,7 @@ def _relevance(c: Candidates) -> Learning[Array]:
     """From 0 to 1: the size of r with a numeric target, or the correlation ratio with classes."""
     y = yield from learn_target(c.target, c.task)
     if y.classes is None:
-        return np.abs((yield from _pearson(c, y))[0])
+        return np.abs((yield from target_correlations(c.columns, y.value))[0])
     return np.asarray(np.sqrt(1 / (1 + 1 / (yield from separation(c)).ratio)))
 
 

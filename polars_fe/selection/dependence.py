@@ -26,7 +26,7 @@ from polars_fe.stats.association import (
     independence_test,
     information,
 )
-from polars_fe.stats.base import Array, Learning, both
+from polars_fe.stats.base import Array, Learning, both, with_nans
 from polars_fe.stats.by_class import class_totals
 from polars_fe.stats.contingency import (
     Labels,
@@ -39,9 +39,9 @@ from polars_fe.stats.contingency import (
     tabulate,
 )
 from polars_fe.stats.counts import as_category
-from polars_fe.stats.job import pool
 from polars_fe.stats.sample import check_sampling, sample
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
+from polars_fe.stats.threads import in_parallel
 
 _MOST_BINS = 10_000
 
@@ -231,7 +231,7 @@ def _by_neighbours(c: Candidates, k: int, max_rows: int | None, seed: int) -> Le
 
     def estimate(series: pl.Series) -> tuple[float, float, int]:
         if is_ordered(series.dtype):
-            x = series.cast(pl.Float64).to_numpy()[by_target]
+            x = with_nans(series.cast(pl.Float64))[by_target]
             usable = np.isfinite(x)
             x, known = (x, y) if usable.all() else (x[usable], y[usable])
             estimator = (
@@ -246,4 +246,4 @@ def _by_neighbours(c: Candidates, k: int, max_rows: int | None, seed: int) -> Le
         level, label = np.divmod(cells, len(target.classes))
         return *_information_and_chance(Table.of_cells(level, label, n)), len(y)
 
-    return np.array(list(pool().map(estimate, drawn.columns[1:]))).T
+    return np.array(in_parallel(estimate, drawn.columns[1:])).T

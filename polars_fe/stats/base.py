@@ -7,7 +7,7 @@ sent their summaries, so the planner can serve many learners with one scan.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,6 +21,11 @@ S = TypeVar("S")
 T = TypeVar("T")
 Array: TypeAlias = NDArray[Any]
 
+# Plain sums are so quick that shorter blocks would leave threads waiting for the interpreter.
+_BLOCK_ROWS = 1 << 18
+# Shorter chunks cost more in calls than joining them does.
+_LEAST_CHUNK_ROWS = 1 << 15
+
 
 class Batch(NamedTuple):
     """Some rows of a statistic's inputs."""
@@ -31,6 +36,8 @@ class Batch(NamedTuple):
     room: int | None
     # Whether it may use the streaming engine, which could wait forever inside a Polars callback.
     may_stream: bool = False
+    # Whether it has the threads to itself.
+    has_threads: bool = False
 
 
 class Statistic(ABC, Generic[S]):
@@ -44,6 +51,8 @@ class Statistic(ABC, Generic[S]):
     holds_values: ClassVar[bool] = False
     # Whether it needs `Batch.first_row` to count from the start of all partitions.
     needs_row_numbers: ClassVar[bool] = False
+    # Whether a frame in memory may be split among threads: it uses one, and merges cheaply.
+    splits: ClassVar[bool] = False
 
     @abstractmethod
     def summarize(self, batch: Batch) -> S: ...
@@ -143,6 +152,29 @@ def floats(series: pl.Series) -> Array:
     )
 
 
+def float_blocks(series: pl.Series) -> Iterator[Array]:
+    """`floats`, in short runs that follow the chunks, so that little is copied at once."""
+    chunks = series.n_chunks()
+    is_chunked = 1 < chunks <= len(series) // _LEAST_CHUNK_ROWS
+    for chunk in series.get_chunks() if is_chunked else [series]:
+        if len(chunk) <= _BLOCK_ROWS:
+            yield floats(chunk)
+        elif chunk.dtype == pl.Float64 and chunk.n_chunks() == 1 and not chunk.has_nulls():
+            yield from np.split(floats(chunk), range(_BLOCK_ROWS, len(chunk), _BLOCK_ROWS))
+        else:
+            yield from (
+                floats(chunk.slice(at, _BLOCK_ROWS)) for at in range(0, len(chunk), _BLOCK_ROWS)
+            )
+
+
+def with_nans(series: pl.Series) -> Array:
+    """The numbers, with NaN for null. With no nulls they keep their type, which saves a copy."""
+    if series.has_nulls():
+        # Five times as fast as the filling that `to_numpy` does.
+        return series.cast(pl.Float64).fill_null(np.nan).to_numpy()
+    return (series.cast(pl.UInt8) if series.dtype == pl.Boolean else series).to_numpy()
+
+
 def without_codes(series: pl.Series) -> pl.Series:
     """A `Categorical` as text, since its codes differ between processes; others as they are."""
     return series.cast(pl.String) if series.dtype == pl.Categorical else series
@@ -154,7 +186,7 @@ def finite(values: Array) -> Array:
 
 
 def finite_by_group(series: pl.Series, groups: pl.Series) -> tuple[Array, Array]:
-    values = series.cast(pl.Float64).to_numpy()
+    values = with_nans(series).astype(float, copy=False)
     usable = np.isfinite(values) & groups.is_not_null().to_numpy()
     return values[usable], groups.fill_null(0).to_numpy()[usable].astype(np.intp)
 

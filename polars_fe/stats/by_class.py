@@ -22,6 +22,7 @@ from polars_fe.stats.base import (
     ask,
     finite_by_group,
     together,
+    with_nans,
 )
 from polars_fe.stats.moments import Moments, Spread, spread_by_group, typical
 from polars_fe.stats.tallies import Total, for_numpy
@@ -68,10 +69,6 @@ def _blocks(labels: pl.Series, classes: int) -> Iterator[_Block]:
         yield _Block(slice(start, start + _BLOCK_ROWS), numbers, classes)
 
 
-def _array(series: pl.Series) -> Array:
-    return (series.cast(pl.Float64) if series.has_nulls() else series).to_numpy()
-
-
 @dataclass(frozen=True)
 class ClassTotals(Total):
     """The numbers of values, and their sums. The columns, called `names`, must hold counts."""
@@ -82,7 +79,7 @@ class ClassTotals(Total):
 
     def summarize(self, batch: Batch) -> Array:
         labels, *columns = batch.columns
-        arrays, totals = list(map(_array, columns)), np.zeros((len(columns), 2, self.classes))
+        arrays, totals = list(map(with_nans, columns)), np.zeros((len(columns), 2, self.classes))
         for block in _blocks(labels, self.classes):
             for name, array, total in zip(self.names, arrays, totals, strict=True):
                 values, sizes, sums = block.usable(array[block.rows].astype(float, copy=False))
@@ -104,10 +101,11 @@ class ClassTotals(Total):
 class ClassMoments(Statistic[Spread]):
     classes: int
     label = "moments by class"
+    splits = True
 
     def summarize(self, batch: Batch) -> Spread:
         labels, *columns = batch.columns
-        arrays = list(map(_array, columns))
+        arrays = list(map(with_nans, columns))
         anchors = np.array([typical(array) if len(array) else 0.0 for array in arrays])
         anchors = np.nan_to_num(anchors, posinf=0, neginf=0)
         n, sums, squares = np.zeros((3, len(columns), self.classes))

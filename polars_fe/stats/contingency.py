@@ -11,7 +11,7 @@ import polars as pl
 from polars_fe import checks, limits, unstable
 from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Batch, Learning, ask, both, known
+from polars_fe.stats.base import Array, Batch, Learning, ask, both, known, with_nans
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
 from polars_fe.stats.moments import CACHED_ROWS
@@ -68,7 +68,7 @@ class BinnedCounts(Total):
 
     def summarize(self, batch: Batch) -> Array:
         x, y = batch.columns
-        values = (x.cast(pl.Float64) if x.has_nulls() else x).to_numpy()
+        values = with_nans(x)
         labels, width = y.fill_null(self.labels).to_numpy(), self.labels + 1
         counts = np.zeros((len(self.edges) + 2) * width, np.int64)
         for start in range(0, len(values), CACHED_ROWS):
@@ -180,9 +180,9 @@ def _category_table(x: Value, labels: Labels) -> Learning[Table]:
     tables = statistic.compacted((yield from ask(statistic, x, labels.value)))
     if tables.compact_rows > most:
         return Table(*(yield from count_profiles(x, labels.value, labels.size)))
-    cells = tables.parts[0].drop_nulls("label").sort("level", "label")
-    level = cells["level"].rle_id().to_numpy()
-    return Table.of_cells(level, cells["label"].to_numpy(), cells["n"].to_numpy())
+    query = tables.parts[0].lazy().drop_nulls("label").sort("level", "label")
+    cells = unstable.collect_small(query.with_columns(pl.col("level").rle_id()))
+    return Table.of_cells(*(cells[name].to_numpy() for name in ("level", "label", "n")))
 
 
 def no_target_values() -> FeatureError:

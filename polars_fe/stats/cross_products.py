@@ -12,14 +12,19 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, finite
+from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, finite, together, with_nans
 from polars_fe.stats.moments import typical
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target
 
 # A block of this many cells stays in cache. Wide blocks still need enough rows to pay for a call.
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 19
 _LEAST_BLOCK_ROWS = 2048
+# BLAS does this many multiplications in the calling thread.
+_SLAB_PRODUCTS = 200_000
+_LEAST_SLAB_ROWS, _MOST_SLAB_ROWS = 64, 4096
+# Columns that share a pass over the target. Their products with each other are wasted.
+_COLUMNS_TOGETHER = 7
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -107,9 +112,16 @@ def _unit_for(size: Array) -> Array:
     return unit
 
 
-def _array(series: pl.Series) -> Array:
-    is_plain = series.dtype != pl.Boolean and not series.has_nulls()
-    return (series if is_plain else series.cast(pl.Float64)).to_numpy()
+def _products_of_rows(left: Array, right: Array) -> Array:
+    """`left @ right.T`. BLAS serves large calls one at a time, so narrow blocks go in slabs."""
+    step = min(_SLAB_PRODUCTS // (len(left) * len(right)), _MOST_SLAB_ROWS) // 8 * 8
+    whole = left.shape[1] // step * step if step >= _LEAST_SLAB_ROWS else 0
+    rest: Array = left[:, whole:] @ right[:, whole:].T
+    if not whole:
+        return rest
+    one, other = (side[:, :whole].reshape(len(side), -1, step) for side in (left, right))
+    total: Array = (one.transpose(1, 0, 2) @ other.transpose(1, 2, 0)).sum(0) + rest
+    return total
 
 
 def _blocks(rows: int, width: int) -> Iterator[tuple[slice, Array]]:
@@ -150,7 +162,7 @@ def _products(
         if classes:
             block[count:] = arrays[-1][index] == np.arange(classes)[:, None]
         sums += np.einsum("ij->i", block)
-        raw += block @ block.T
+        raw += _products_of_rows(block, block)
         if not np.isfinite(sums).all():
             break
     squares = raw.diagonal()
@@ -204,6 +216,7 @@ class CrossProducts(Statistic[Crossed]):
     classes: int = 0
     groups: int = 0
     label = "cross-products"
+    splits = True
 
     def summarize(self, batch: Batch) -> Crossed:
         columns = list(batch.columns)
@@ -212,7 +225,7 @@ class CrossProducts(Statistic[Crossed]):
         rows = np.flatnonzero(np.all(present, axis=0)) if present else None
         members = self._members(columns.pop(), rows) if self.groups else [rows]
         holes = any(series.has_nulls() for series in columns)
-        arrays = list(map(_array, columns))
+        arrays = list(map(with_nans, columns))
         parts = [_complete(arrays, rows, self.classes, holes=holes) for rows in members]
         fields = zip(*(part.products for part in parts), strict=True)
         missing = np.sum([part.missing for part in parts], axis=0)
@@ -269,9 +282,10 @@ class PairwiseProducts(Statistic[Products]):
     """
 
     label = "pairwise cross-products"
+    splits = True
 
     def summarize(self, batch: Batch) -> Products:
-        arrays = list(map(_array, batch.columns))
+        arrays = list(map(with_nans, batch.columns))
         holes = any(series.has_nulls() for series in batch.columns)
         return (None if holes else _products(arrays)) or _pairwise(arrays)
 
@@ -328,10 +342,10 @@ def _pairwise(arrays: Sequence[Array]) -> Products:
         for mask, i in zip(present, holed, strict=False):
             mask[:] = usable = np.isfinite(gaps[i])
             gaps[i, ~usable] = 0
-        raw += gaps @ gaps.T
-        counts += present @ present.T
-        sums += gaps @ present.T
-        squares += np.square(gaps, out=gaps) @ present.T
+        raw += _products_of_rows(gaps, gaps)
+        counts += _products_of_rows(present, present)
+        sums += _products_of_rows(gaps, present)
+        squares += _products_of_rows(np.square(gaps, out=gaps), present)
     partner = mask_of[pairs[:, ::-1]]
     n, sums, squares = counts[*partner.T], sums[pairs, partner], squares[pairs, partner]
     offset = sums / np.maximum(n, 1)[:, None]
@@ -360,3 +374,17 @@ def pairwise_correlations(columns: Sequence[Value]) -> Learning[Array]:
     matrix[first, second] = matrix[second, first] = r[:, 0, 1]
     np.fill_diagonal(matrix, r[first == second, 0, 0])
     return matrix
+
+
+def target_correlations(columns: Sequence[Value], y: Value) -> Learning[tuple[Array, Array]]:
+    """Each column's r with `y`, and the number of rows where both are finite."""
+
+    def of_few(few: Sequence[Value]) -> Learning[Array]:
+        products = _as_pairs((yield from ask(PairwiseProducts(), *map(for_numpy, few), y)))
+        with_y = products.take(np.flatnonzero(_pairs(len(few) + 1)[:, 1] == len(few))[:-1])
+        return np.array([with_y.correlations()[:, 0, 1], with_y.n])
+
+    starts = range(0, len(columns), _COLUMNS_TOGETHER)
+    parts = yield from together(of_few(columns[at : at + _COLUMNS_TOGETHER]) for at in starts)
+    r, rows = np.concatenate(parts, axis=1)
+    return r, rows.astype(np.int64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import polars as pl
 from polars_fe import unstable
 from polars_fe.graph import ROW_NUMBER, Plan, Value, layered
 from polars_fe.stats.base import Request
-from polars_fe.stats.job import Job, OnRows, listed, pool
+from polars_fe.stats.job import Job, OnRows, listed
 from polars_fe.stats.source import Source
 
 # Below this, handing work to threads or to the streaming engine costs more than it gains.
@@ -22,8 +23,8 @@ _DEEPEST_PLAN = 200
 class InMemory(Source):
     """A frame in memory. Each value is computed once, and kept while later steps need it.
 
-    Inside a Polars callback, other threads and the streaming engine could wait for the very
-    thread that runs the callback, so `nested` turns both off.
+    Inside a Polars callback, the streaming engine could wait for the very thread that runs the
+    callback, so `nested` turns it off. So could other threads, if that one is a worker of Polars.
     """
 
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
@@ -31,7 +32,11 @@ class InMemory(Source):
         self.rows: int = frame.height
         self._columns = frame.to_dict()
         self._computed: set[Value] = set()
-        self._serial = nested or frame.height < SMALL_ROWS
+        is_large = frame.height >= SMALL_ROWS
+        self._streams = is_large and not nested
+        self._threads = self._streams or (
+            is_large and threading.current_thread() is threading.main_thread()
+        )
 
     def compute(self, values: Sequence[Value]) -> list[pl.Series]:
         if missing := [value for value in values if value.key not in self._columns]:
@@ -42,7 +47,7 @@ class InMemory(Source):
             inputs = [self._columns[value.key] for value in plan.inputs]
             frame = unstable.frame_of(inputs) if inputs else pl.DataFrame(height=self.rows)
             wanted = [value.ref for value in dict.fromkeys(missing)]
-            self._columns.update(run_plan(frame, plan.layers, wanted, self._serial).to_dict())
+            self._columns.update(run_plan(frame, plan.layers, wanted, not self._streams).to_dict())
             self._computed.update(value for value in missing if not value.is_source)
         return [self._columns[value.key] for value in values]
 
@@ -53,9 +58,11 @@ class InMemory(Source):
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         statistics, values = listed(requests)
         self.compute(values)
-        job = Job(statistics, None, not self._serial)
-        run = map if self._serial or len(statistics) == 1 else pool().map
-        summaries = job.summarize(self._columns, 0, run)
+        job = Job(statistics, None, self._streams)
+        if self._threads:
+            summaries = job.summarize_on_threads(self._columns, self.rows)
+        else:
+            summaries = job.summarize(self._columns)
         on_rows(self.rows)
         return summaries
 
@@ -63,7 +70,7 @@ class InMemory(Source):
         return pl.collect_all(queries, engine="in-memory")
 
     def release(self, still_needed: Callable[[], Collection[Value]]) -> None:
-        if self._computed and not self._serial:
+        if self._computed and self._streams:
             needed = set(Plan(still_needed(), training=True, given=self._computed).inputs)
             for value in self._computed - needed:
                 del self._columns[value.key]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from polars_fe import limits, unstable
 from polars_fe.errors import FeatureError
 from polars_fe.graph import Value, layered
 from polars_fe.stats.base import UNANSWERED, Batch, Request, Statistic
+from polars_fe.stats.threads import in_parallel, pool
 
 OnRows = Callable[[int], object]
 
@@ -24,27 +26,50 @@ _MOST_BATCH_ROWS = 1 << 18
 _MOST_BATCHES_AT_WORK = 8
 # Wider batches get no shorter, or the cost per call would grow with the square of the width.
 _WIDEST_BATCH = 1000
+# Fewer rows don't pay for a thread and a merge.
+_LEAST_PIECE_ROWS = 200_000
+
+Task = tuple[Statistic[Any], list[str]]
 
 
 @dataclass(frozen=True)
 class Job:
     """The statistics of one scan. It holds no graph, so it can be sent to another process."""
 
-    statistics: list[tuple[Statistic[Any], list[str]]]
+    statistics: list[Task]
     room: int | None
     may_stream: bool = False
     # Computed on each batch, not in the scan, whose queues would hold many batches of them.
     layers: Sequence[list[pl.Expr]] = ()
 
-    def summarize(self, columns: Mapping[str, pl.Series], first_row: int, run: Any) -> list[Any]:
+    def summarize(self, columns: Mapping[str, pl.Series], first_row: int = 0) -> list[Any]:
         """Each statistic's summary of one batch, or the error that it met."""
+        return [
+            _attempt(
+                statistic.summarize, Batch([columns[key] for key in keys], first_row, self.room)
+            )
+            for statistic, keys in self.statistics
+        ]
 
-        def summarize_one(task: tuple[Statistic[Any], list[str]]) -> Any:
-            statistic, keys = task
-            batch = Batch([columns[key] for key in keys], first_row, self.room, self.may_stream)
+    def summarize_on_threads(self, columns: Mapping[str, pl.Series], rows: int) -> list[Any]:
+        """The same for all the rows. If statistics are too few for the threads, rows are split."""
+        threads, count = pl.thread_pool_size(), len(self.statistics)
+        pieces = 1 if count >= 4 * threads else threads // math.gcd(threads, count)
+        step = -(-rows // max(min(pieces, rows // _LEAST_PIECE_ROWS), 1))
+        starts = [range(0, rows, step if s.splits else rows) for s, _ in self.statistics]
+
+        def of_piece(piece: tuple[Task, range, int]) -> Any:
+            (statistic, keys), own, start = piece
+            inputs = [columns[key].slice(start, own.step) for key in keys]
+            batch = Batch(inputs, start, None, self.may_stream, count < threads)
             return _attempt(statistic.summarize, batch)
 
-        return list(run(summarize_one, self.statistics))
+        tasks = list(zip(self.statistics, starts, strict=True))
+        parts = iter(in_parallel(of_piece, [(task, own, at) for task, own in tasks for at in own]))
+        return [
+            reduce(partial(_merged, statistic), [next(parts) for _ in own])
+            for (statistic, _), own in tasks
+        ]
 
     def merge(self, left: list[Any], right: list[Any]) -> list[Any]:
         sides = zip(self.statistics, left, right, strict=True)
@@ -85,7 +110,7 @@ class Job:
     def _of_batch(self, batch: pl.DataFrame, first_row: int) -> tuple[int, list[Any]]:
         if self.layers:
             batch = unstable.collect_small(layered(batch.lazy(), self.layers))
-        return batch.height, self.summarize(batch.to_dict(), first_row, map)
+        return batch.height, self.summarize(batch.to_dict(), first_row)
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -101,12 +126,6 @@ def _merged(statistic: Statistic[Any], left: Any, right: Any) -> Any:
     if errors:
         return min(errors, key=lambda error: error is UNANSWERED)
     return right if left is None else _attempt(statistic.merge, left, right)
-
-
-@cache
-def pool() -> ThreadPoolExecutor:
-    # One pool for good: allocators keep freed memory for each thread that ever ran.
-    return ThreadPoolExecutor(pl.thread_pool_size(), "polars_fe")
 
 
 def listed(requests: Sequence[Request]) -> tuple[list[Any], list[Value]]:

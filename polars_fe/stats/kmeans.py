@@ -20,7 +20,8 @@ from polars_fe.stats.base import (
     floats,
     no_values,
 )
-from polars_fe.stats.quantiles import ordered, quantiles
+from polars_fe.stats.quantiles import quantiles
+from polars_fe.stats.ranks import ordered
 
 MOST_CLUSTERS = 256
 _LEVELS = np.linspace(0, 1, 512)

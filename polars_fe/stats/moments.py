@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_fe.stats.base import Array, Batch, Statistic, finite, finite_by_group, floats
+from polars_fe.stats.base import (
+    Array,
+    Batch,
+    Statistic,
+    finite,
+    finite_by_group,
+    float_blocks,
+    floats,
+)
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
-# Plain sums are so quick that shorter blocks would leave threads waiting for the interpreter.
-_SUMMED_ROWS = 1 << 18
+# An anchor whose squared distance from the mean is more variances than this costs too many digits.
+_MOST_CANCELLED = 1e3
 
 
 class Spread(NamedTuple):
@@ -40,16 +49,15 @@ class Moments(Statistic[Spread]):
 
     groups: int = 0
     label = "moments"
+    splits = True
 
     def summarize(self, batch: Batch) -> Spread:
         if self.groups:
             return spread_by_group(*finite_by_group(*batch.columns), self.groups)
-        values = floats(batch.columns[0])
-        spread = _plain_spread(values)
-        if spread is None:
-            values = finite(values)
-            spread = _plain_spread(values)
-        return spread or spread_by_group(values, np.zeros(len(values), np.intp), 1)
+        if spread := _plain_spread(float_blocks(batch.columns[0])):
+            return spread
+        values = finite(floats(batch.columns[0]))
+        return spread_by_group(values, np.zeros(len(values), np.intp), 1)
 
     def merge(self, left: Spread, right: Spread) -> Spread:
         n = left.n + right.n
@@ -67,25 +75,41 @@ def typical(values: Array) -> float:
     return float(few[len(few) // 2])
 
 
-def _plain_spread(values: Array) -> Spread | None:
-    """One quick pass. None if there are no values, or the sums aren't finite or underflow."""
-    n = len(values)
-    if not n:
-        return None
-    anchor, total, squares = typical(values), 0.0, 0.0
-    scratch = np.empty(min(n, _SUMMED_ROWS))
-    for start in range(0, n, _SUMMED_ROWS):
-        block = values[start : start + _SUMMED_ROWS]
-        gaps = np.subtract(block, anchor, out=scratch[: len(block)])
-        total += float(np.einsum("i->", gaps))
-        squares += float(np.einsum("i,i", gaps, gaps))
-        if not math.isfinite(squares):
+def _sums(values: Array) -> tuple[float, float]:
+    return float(np.einsum("i->", values)), float(np.einsum("i,i", values, values))
+
+
+def _plain_spread(blocks: Iterable[Array]) -> Spread | None:
+    """One quick pass. None if there are no values, or the squares overflow or vanish."""
+    n, anchor, total, squares = 0, 0.0, 0.0, 0.0
+    for block in blocks:
+        if not n and len(block):
+            anchor = _anchor_for(block)
+            if not math.isfinite(anchor) and len(block := finite(block)):
+                anchor = typical(block)
+        gaps = block - anchor if anchor else block
+        own_total, own_squares = _sums(gaps)
+        if not math.isfinite(own_squares):
+            block = finite(block)
+            own_total, own_squares = _sums(gaps := block - anchor)
+        if not math.isfinite(own_squares) or (own_squares < 1e-280 and gaps.any()):
             return None
-    if squares < 1e-280 and (values != anchor).any():
+        n, total, squares = n + len(block), total + own_total, squares + own_squares
+    if not n or not math.isfinite(squares):
         return None
     offset = total / n
-    std = math.sqrt(max(squares / n - offset * offset, 0.0))
-    return Spread(*np.array([[n], [anchor], [offset], [std]]))
+    variance = max(squares / n - offset * offset, 0.0)
+    if offset * offset > _MOST_CANCELLED * variance:
+        return None
+    return Spread(*np.array([[n], [anchor], [offset], [math.sqrt(variance)]]))
+
+
+def _anchor_for(values: Array) -> float:
+    """A typical value; or zero, which saves a subtraction, if many values lie around it."""
+    if len(values) < CACHED_ROWS:
+        return typical(values)
+    _, low, middle, high, _ = sorted(values[:: len(values) // 5][:5].tolist())
+    return 0.0 if abs(middle) < 8 * (high - low) < math.inf else middle
 
 
 def spread_by_group(values: Array, group: Array, groups: int) -> Spread:
@@ -115,6 +139,7 @@ class Range(NamedTuple):
 class Extremes(Statistic[Range]):
     groups: int = 0
     label = "extremes"
+    splits = True
 
     def summarize(self, batch: Batch) -> Range:
         if self.groups:

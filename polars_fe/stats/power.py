@@ -53,6 +53,7 @@ class LogGrid(Statistic[Grid]):
     groups: int = 0
     cells: int = _COARSE
     label = "power likelihood"
+    splits = True
 
     def summarize(self, batch: Batch) -> Grid:
         if self.groups:

@@ -13,7 +13,6 @@ then by value, so all groups are searched at once, by rank in that order.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -30,13 +29,18 @@ from polars_fe.stats.base import (
     finite_by_group,
     floats,
 )
+from polars_fe.stats.ranks import (
+    BRACKET_ERRORS,
+    finite_numbers,
+    narrowed,
+    of_column,
+    ordered,
+    select,
+)
 
-# A bracket reaches this many standard errors to each side of a rank's place in the sample.
-BRACKET_ERRORS = 4.5
-# With more ranks or brackets than this, sorting beats a pass for each.
-_FEW = 6
+# With more brackets than this, sorting beats a pass for each.
+_MOST_BRACKETS = 12
 _AMPLE_SAMPLE = 1 << 19
-_BLOCK = 1 << 18
 
 
 class Tally(NamedTuple):
@@ -81,59 +85,56 @@ class Cells(Statistic[Tally]):
         guess = Tally(np.array([size]), none, none, [sample], len(sample), stride, room, self)
         return _Search(guess, _distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
-    def _by_brackets(self, series: pl.Series) -> Tally | None:
-        """Search a long column in memory as a scan would, which copies little; None on a miss."""
-        assert self.levels is not None
-        rows = len(series)
-        cells = self.aimed(series.gather_every(16), rows, rows // 5)
-        blocks = (Batch([series.slice(at, _BLOCK)], at, rows) for at in range(0, rows, _BLOCK))
-        tally = reduce(cells.merge, map(cells.summarize, blocks))
-        search = _Search(tally, _distinct(*_ranks(tally.sizes, self.levels, self.shrink)[:2]))
-        return tally._replace(kept=[], answer=search.values) if search.settled.all() else None
-
     def summarize(self, batch: Batch) -> Tally:
-        is_long = batch.room is None and len(batch.columns[0]) > 2 * _BLOCK and not self.groups
-        is_narrow = is_long and self.levels is not None and len(self.levels) <= 2
-        if is_narrow and (tally := self._by_brackets(batch.columns[0])):
-            return tally
+        # If all the data is here, finish the search, as this runs on a thread of its own.
+        is_whole, series = batch.room is None, batch.columns[0]
+        skipped: Array | int = 0
         if self.groups:
             values, group = finite_by_group(*batch.columns)
             sizes = np.bincount(group, minlength=self.groups)
             keys = np.empty(len(values), complex)
             keys.real, keys.imag = group, values
+            if is_whole:
+                return self._answered(sizes, select(keys, self._wanted(sizes)))
+        elif is_whole:
+            assert self.levels is not None
+            size, found = of_column(series, self.levels, self._wanted, threads=batch.has_threads)
+            return self._answered(np.array([size]), found)
         else:
-            keys = finite(floats(batch.columns[0]))
-            sizes = np.array([len(keys)])
+            sizes, keys, skipped = self._narrowed(series)
         below, up_to, inside = self._count(keys)
-        if batch.room is None and self.levels is not None:
-            # All the data is here, and this runs on a thread of its own: finish the search.
-            answer = _select(inside, _distinct(*_ranks(sizes, self.levels, self.shrink)[:2]))
-            return Tally(sizes, below, up_to, [], 0, 1, 0, self, answer)
+        below, up_to = below + skipped, up_to + skipped
         # Progress needs a few sampled values per rank, however small the budget.
         room = max(batch.room or 1, 8 * self.ranks)
         return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room, self))
+
+    def _wanted(self, sizes: Array | int) -> Array:
+        assert self.levels is not None
+        return _distinct(*_ranks(np.atleast_1d(sizes), self.levels, self.shrink)[:2])
+
+    def _answered(self, sizes: Array, answer: Array) -> Tally:
+        return Tally(sizes, sizes[:0], sizes[:0], [], 0, 1, 0, self, answer)
+
+    def _narrowed(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
+        """The number of values, those worth sorting, and how many others precede each edge."""
+        starts = np.flatnonzero(np.append(True, ~self.watched[1:-1]))
+        if len(starts) > _MOST_BRACKETS or self.watched[0] or self.watched[-1]:
+            keys = floats(finite_numbers(series))
+            return np.array([len(keys)]), keys, 0
+        stops = np.append(starts[1:], len(self.edges))
+        size, kept, skipped = narrowed(series, self.edges[starts], self.edges[stops - 1])
+        return np.array([size]), floats(kept), skipped.repeat(stops - starts)
 
     def _count(self, keys: Array) -> tuple[Array, Array, Array]:
         edges = self.edges
         if not len(edges):
             return np.zeros(0, int), np.zeros(0, int), keys
-        skipped = np.zeros(len(edges), int)
-        starts = np.flatnonzero(np.append(True, ~self.watched[1:-1]))
-        if len(starts) <= _FEW and not (self.groups or self.watched[0] or self.watched[-1]):
-            # A few narrow brackets: compare with their ends, and sort only what lies inside.
-            parts: list[Array] = []
-            for start, stop in zip(starts, [*starts[1:], len(edges)], strict=True):
-                reached = keys >= edges[start]
-                skipped[start:] = len(keys) - np.count_nonzero(reached) - sum(map(len, parts))
-                reached &= keys <= edges[stop - 1]
-                parts.append(keys.take(reached.nonzero()[0]))
-            keys = np.concatenate(parts)
         keys = ordered(keys)
         below, up_to = keys.searchsorted(edges, "left"), keys.searchsorted(edges, "right")
         bounds = np.concatenate([[0], np.column_stack([below, up_to]).ravel(), [len(keys)]])
         wanted = np.zeros(len(bounds) - 1, bool)
         wanted[::2] = self.watched
-        return below + skipped, up_to + skipped, keys[np.repeat(wanted, np.diff(bounds))]
+        return below, up_to, keys[np.repeat(wanted, np.diff(bounds))]
 
     def merge(self, left: Tally, right: Tally) -> Tally:
         stride = max(left.stride, right.stride)
@@ -150,16 +151,6 @@ class Cells(Statistic[Tally]):
                 left.cells,
             )
         )
-
-
-def ordered(keys: Array) -> Array:
-    if keys.dtype != complex or not len(keys):
-        return np.sort(keys)
-    # Two sorts of plain numbers beat NumPy's comparison sort of complex ones.
-    keys = keys[np.argsort(keys.imag)]
-    packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
-    packed.sort()
-    return np.take(keys, packed & 0xFFFFFFFF)
 
 
 def _distinct(*arrays: Array) -> Array:
@@ -286,7 +277,7 @@ class _Search:
         self.values[on_edge] = cells.edges[self.cell[on_edge]]
         held = self.sizes * cells.watched
         places = ((np.cumsum(held) - held)[self.cell] + self.within)[kept]
-        self.values[kept] = _select(self.sample, places)
+        self.values[kept] = select(self.sample, places)
 
     def next_cells(self) -> Cells:
         cell, within = self.cell[~self.settled], self.within[~self.settled]
@@ -318,28 +309,3 @@ def _covered(starts: Array, stops: Array, length: int) -> Array:
     """A mask of the places that lie in any of the ranges."""
     changes = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
     return np.cumsum(changes[:length]) > 0
-
-
-def _select(values: Array, wanted: Array) -> Array:
-    """The values at some rising ranks."""
-    if not len(wanted):
-        return values[:0]
-    if len(wanted) > 2 * _FEW or values.dtype == complex:
-        return np.take(ordered(values), wanted)
-    arranged = values.copy()
-    pending = [(arranged, wanted)]
-    # NumPy vectorizes a partition at one rank only, so split at one and go on in each side.
-    while pending:
-        part, ranks = pending.pop()
-        if len(ranks) == 1 and ranks[0] in (0, len(part) - 1):
-            pair = [ranks[0], part.argmax() if ranks[0] else part.argmin()]
-            part[pair] = part[pair[::-1]]
-        elif len(ranks):
-            middle = len(ranks) // 2
-            rank = ranks[middle]
-            part.partition(rank)
-            pending += [
-                (part[:rank], ranks[:middle]),
-                (part[rank + 1 :], ranks[middle + 1 :] - rank - 1),
-            ]
-    return np.take(arranged, wanted)

@@ -9,14 +9,25 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.graph import Value
-from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled, without_codes
+from polars_fe.stats.base import (
+    Array,
+    Batch,
+    Statistic,
+    finite,
+    float_blocks,
+    scrambled,
+    without_codes,
+)
 
 # A look at this many rows tells most columns with many values from those with few.
 _GLANCE = 4096
+_PLAIN_INTEGERS = (pl.UInt8, pl.Int8, pl.Int32, pl.Int64)
 
 
 class Total(Statistic[Array]):
     """A statistic whose summaries add up."""
+
+    splits = True
 
     def merge(self, left: Array, right: Array) -> Array:
         total: Array = left + right
@@ -45,10 +56,13 @@ class Deviations(Total):
     label = "deviations"
 
     def summarize(self, batch: Batch) -> Array:
-        gaps = finite(floats(batch.columns[0])) - self.anchor
+        return np.array([sum(map(self._of_block, float_blocks(batch.columns[0])))])
+
+    def _of_block(self, values: Array) -> float:
+        gaps = finite(values) - self.anchor
         gaps -= self.offset
         gaps /= self.unit
-        return np.array([np.abs(gaps, out=gaps).sum()])
+        return float(np.abs(gaps, out=gaps).sum())
 
 
 @dataclass(frozen=True)
@@ -60,11 +74,15 @@ class FewValues(Statistic[pl.Series]):
 
     def summarize(self, batch: Batch) -> pl.Series:
         (series,) = batch.columns
-        if series.dtype == pl.UInt8 and not series.has_nulls() and len(series):
-            # Indicators come by the hundred, and their ends say it all.
+        if series.dtype in _PLAIN_INTEGERS and not series.has_nulls() and len(series):
+            # The ends say it all for indicators, which come by the hundred, and binary targets.
             flags = series.to_numpy()
-            if (high := flags.max()) <= 1:
-                return pl.Series(series.name, np.unique([flags.min(), high]))
+            if (
+                flags[:_GLANCE].max() <= 1
+                and (high := flags.max()) <= 1
+                and (low := flags.min()) >= 0
+            ):
+                return pl.Series(series.name, np.array([low, high][: 1 + int(high - low)]))
         seen = self._distinct(series.head(_GLANCE + self.most))
         return seen if len(seen) > self.most else self._distinct(series)
 

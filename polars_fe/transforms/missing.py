@@ -239,9 +239,7 @@ def impute(
 
 
 def _filled(x: pl.Expr, dtype: pl.DataType, fill: pl.Expr) -> pl.Expr:
-    return (
-        pl.when(x.is_not_nan()).then(x).otherwise(fill) if dtype.is_float() else x.fill_null(fill)
-    )
+    return (x.fill_nan(fill) if dtype.is_float() else x).fill_null(fill)
 
 
 def _learn_mode(data: Data) -> Learning[Learned]:

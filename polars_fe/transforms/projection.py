@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -26,8 +27,10 @@ _NOISE = 1e-14
 _LDA_TOLERANCE = 1e-4
 _TIED = 1e-9
 
-# Up to this many outputs, plain sums beat gathering each row into an array.
-_FEW_AXES = 3
+# Plain sums beat gathering each row into an array, unless their terms are too many to plan.
+_FEW_AXES, _FEW_TERMS = 12, 1000
+# Terms added one after another, in place. A longer chain would nest too deep.
+_CHAIN = 32
 
 
 @transform
@@ -228,12 +231,19 @@ def _combinations(
     terms: Sequence[pl.Expr], inputs: Sequence[pl.Expr], weights: Array, p: Params
 ) -> list[pl.Expr]:
     """A weighted sum of the terms for each row of weights; null where any input is."""
-    if len(weights) <= _FEW_AXES:
-        return [
-            pl.sum_horizontal(map(operator.mul, terms, axis), ignore_nulls=False)
-            for axis in weights.tolist()
-        ]
+    if len(weights) == 1:
+        return [_weighted_sum(terms, weights[0])]
+    if len(weights) <= _FEW_AXES and weights.size <= _FEW_TERMS:
+        shared = list(map(p.bind, terms))
+        return [_weighted_sum(shared, axis) for axis in weights]
     row = p.bind(pl.concat_arr(terms))
     # A dot product skips nulls.
     complete = p.bind(pl.all_horizontal(x.is_not_null() for x in inputs))
     return [pl.when(complete).then(row.arr.dot(axis)) for axis in weights.tolist()]
+
+
+def _weighted_sum(terms: Sequence[pl.Expr], weights: Array) -> pl.Expr:
+    parts = list(map(operator.mul, terms, map(unstable.number_literal, weights.tolist())))
+    while len(parts) > 1:
+        parts = [reduce(operator.add, parts[i : i + _CHAIN]) for i in range(0, len(parts), _CHAIN)]
+    return parts[0]
