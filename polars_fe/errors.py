@@ -1,8 +1,6 @@
 """The errors that the library raises."""
 
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import ModuleType
 
 import polars as pl
@@ -28,15 +26,20 @@ def located(error: FeatureError, place: str) -> FeatureError:
     return type(error)(f"{place}: {error}").with_traceback(error.__traceback__)
 
 
-@contextmanager
-def blaming(place: str) -> Iterator[None]:
+class blaming:  # A generator would cost four times as much, for each of thousands of columns.
     """Name `place` in every error of ours, or of Polars, that the block raises."""
-    try:
-        yield
-    except FeatureError as error:
-        raise located(error, place) from error.__cause__
-    except pl.exceptions.PolarsError as error:
-        raise FeatureError(f"{place}: {polars_message(error)}") from error
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, FeatureError):
+            raise located(error, self.place) from error.__cause__
+        if isinstance(error, pl.exceptions.PolarsError):
+            raise FeatureError(f"{self.place}: {polars_message(error)}") from error
 
 
 def polars_message(error: Exception) -> str:

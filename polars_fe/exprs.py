@@ -1,6 +1,7 @@
 """Row-wise building blocks for formulas."""
 
 import json
+from functools import cache
 from io import StringIO
 
 import polars as pl
@@ -14,9 +15,9 @@ _LONGEST_HASHED_TABLE = 4096
 
 def column(name: str) -> pl.Expr:
     """The column of exactly this name, even where `pl.col` would read a pattern."""
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
+    if name == "*" or (name[:1] == "^" and name[-1] == "$"):
         return pl.Expr.deserialize(StringIO(json.dumps({"Column": name})), format="json")
-    return pl.col(name)
+    return unstable.column(name)
 
 
 def unnamed(expr: pl.Expr) -> pl.Expr:
@@ -78,6 +79,20 @@ def _position_of_value(x: pl.Expr, dtype: pl.DataType, keys: pl.Series) -> pl.Ex
     ordered = keys.sort()
     below = unstable.bin_index(x, ordered.slice(1))
     return pl.when(pick(ordered, below) == x).then(pick(keys.arg_sort().cast(pl.UInt32), below))
+
+
+@cache
+def _byte(number: int) -> pl.Expr:
+    return unstable.scalar_literal(pl.Series([number], dtype=pl.UInt8))
+
+
+def edges_reached(x: pl.Expr, edges: list[float], *, right_closed: bool) -> pl.Expr:
+    """How many of a few rising edges each value passes; null for NaN."""
+    count: pl.Expr = pl.when(x.is_not_nan()).then(_byte(len(edges)))
+    for passed, edge in reversed(list(enumerate(map(unstable.number_literal, edges)))):
+        stays = x <= edge if right_closed else x < edge
+        count = pl.when(stays).then(_byte(passed)).otherwise(count)
+    return count.cast(pl.UInt32)
 
 
 def checked(result: pl.Expr, *, bad: pl.Expr, shown: pl.Expr, message: str) -> pl.Expr:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 
 import polars as pl
 
+_AS_WRITTEN = pl.QueryOptFlags.none()
+
 
 def at_plan_time(
     exprs: Sequence[pl.Expr], build: Callable[[list[tuple[pl.Expr, pl.DataType]]], pl.Expr]
@@ -42,6 +44,11 @@ def batches(query: pl.LazyFrame, rows: int) -> Generator[pl.DataFrame, None, Non
         yield pl.concat(waiting)
 
 
+def column(name: str) -> pl.Expr:
+    """`pl.col` less its checks of type."""
+    return pl.Expr._from_pyexpr(pl._plr.col(name))
+
+
 def scalar_literal(one: pl.Series) -> pl.Expr:
     """The only value of a series; `pl.lit` would go through a Python object, and lose its type."""
     return pl.Expr._from_pyexpr(pl._plr.lit(one._s, False, True))
@@ -69,4 +76,4 @@ def adopt(instance: pl.Expr, expr: pl.Expr) -> None:
 
 def collect_small(query: pl.LazyFrame) -> pl.DataFrame:
     """Run a query as written, in the calling thread's engine: planning would cost more."""
-    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)

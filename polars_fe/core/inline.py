@@ -15,6 +15,7 @@ import polars as pl
 
 from polars_fe import exprs, unstable
 from polars_fe.core.call import Call
+from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation, check_new_names, place_of
 from polars_fe.core.resolve import Columns, as_expression, is_selection, parts_of, union_of
 from polars_fe.core.rule import Rule, as_number
@@ -143,7 +144,7 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
             else:
                 data = InMemory(frame, nested=True)
                 data.learn(operation.learn(y, None, inline=True))
-                outputs = operation.build()
+                outputs = operation.build(long=len(frame) >= LONG_ROWS)
                 if operation.written != list(schema):
                     raise _needs_fit(transform)
                 made = [s.alias(n) for s, n in zip(data.compute(outputs), schema, strict=True)]

@@ -13,6 +13,11 @@ from polars_fe.graph import Formula, Value
 from polars_fe.stats.base import Array
 from polars_fe.stats.groups import Folds, Groups
 
+# From this many rows, formulas take their long form.
+LONG_ROWS = 300_000
+# Up to this many edges, comparing with each beats a binary search.
+_MOST_COMPARED_EDGES = 15
+
 
 class Learned:
     """Scalars and a table, by group.
@@ -37,6 +42,7 @@ class Params:
         groups: Groups | None = None,
         folds: Folds | None = None,
         bind: Callable[[pl.Expr], pl.Expr] | None = None,
+        long: bool = False,
     ) -> None:
         self.names = [value.name for value in inputs]
         self.dtypes = [value.dtype for value in inputs]
@@ -48,6 +54,8 @@ class Params:
         self.folds = folds
         self._table = learned.table
         self._bind = bind
+        self._long = long
+        self.has_long_form = False
         self._values = {value.key: value for value in inputs}
         self._values.update({by.number.key: by.number for by in (groups, folds) if by})
 
@@ -55,6 +63,14 @@ class Params:
     def table(self) -> pl.DataFrame:
         assert self._table is not None
         return self._table
+
+    def wants_long_form(self) -> bool:
+        """Whether the rows are so many that more nodes pay off, if each row then costs less.
+
+        Polars plans a node in microseconds, which is most of the cost of a few rows.
+        """
+        self.has_long_form = True
+        return self._long
 
     def formula(self, expr: pl.Expr) -> Formula:
         if len(self._values) == 1:
@@ -119,15 +135,19 @@ class Params:
 
         A null edge is below every value. NaN gives null.
         """
-        edges = self.table[name].fill_null(-np.inf)
-        distinct = edges.unique().sort() if self.groups else edges
-        finite = distinct.filter(distinct > -np.inf)
-        rank = unstable.bin_index(x, finite, right_closed=right_closed)
-        rank = pl.when(x.is_not_nan()).then(rank + 1 if len(finite) < len(distinct) else rank)
+        edges = np.fmax(self.table[name].to_numpy(), -np.inf)
+        distinct = np.unique(edges) if self.groups else edges
+        finite = distinct[distinct > -np.inf]
+        if 0 < len(finite) <= _MOST_COMPARED_EDGES and self.wants_long_form():
+            rank = exprs.edges_reached(x, finite.tolist(), right_closed=right_closed)
+        else:
+            index = unstable.bin_index(x, pl.Series(finite), right_closed=right_closed)
+            rank = pl.when(x.is_not_nan()).then(index)
+        rank = rank + 1 if len(finite) < len(distinct) else rank
         if not self.groups:
             return rank
         # Rank among all groups' edges first; then group and rank make one sortable integer.
-        own = pl.lit(distinct.search_sorted(edges)) + 1
+        own = pl.lit(pl.Series(distinct.searchsorted(edges) + 1))
         keys = self.table.select(exprs.paired(pl.col("group"), own))[:, 0]
         return unstable.bin_index(exprs.paired(self.groups.number.ref, rank), keys) - self.first_row
 

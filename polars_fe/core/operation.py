@@ -61,6 +61,8 @@ class Operation:
     outputs: list[Value] | None = None
     # The outputs' names as the formula gives them.
     written: list[str] = field(default_factory=list)
+    # Whether the formula has another form for many rows.
+    has_long_form: bool = False
 
     def __post_init__(self) -> None:
         self.prepared = [self._prepared(value) for value in self.inputs]
@@ -108,10 +110,11 @@ class Operation:
             return [(name, expr.cast(pl.Float32)) for name, expr in pairs]
         return pairs
 
-    def build(self) -> list[Value]:
+    def build(self, *, long: bool = False) -> list[Value]:
         """Give the outputs their formulas."""
-        params, refs = self.params(), [value.ref for value in self.prepared]
+        params, refs = self.params(long=long), [value.ref for value in self.prepared]
         pairs = self.formulas(params, refs)
+        self.has_long_form = params.has_long_form
         if self.outputs is None:
             self.declare([name for name, _ in pairs])
         assert self.outputs is not None

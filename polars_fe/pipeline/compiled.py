@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe import exprs
+from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, Plan, Value, sources_of
+from polars_fe.graph import ROW_NUMBER, Formula, Plan, Value, sources_of
 from polars_fe.pipeline.conform import Conformance
 from polars_fe.pipeline.pause import collector_paused
 from polars_fe.pipeline.state import State
@@ -27,7 +29,9 @@ def features_of(state: State) -> dict[str, Value]:
 
 
 @collector_paused()
-def compile_for(state: State, schema: Mapping[str, pl.DataType], training: bool) -> Compiled:
+def compile_for(
+    state: State, schema: Mapping[str, pl.DataType], training: bool, long: bool
+) -> Compiled:
     features = features_of(state)
     computed = {
         name: value
@@ -35,7 +39,8 @@ def compile_for(state: State, schema: Mapping[str, pl.DataType], training: bool)
         if name in features or (not value.is_source and _can_compute(name, value, schema))
     }
     types = Conformance(state, schema)
-    plan = Plan(computed.values(), training=training, overrides=types.overrides)
+    overrides = {**_long_forms(state, training), **types.overrides} if long else types.overrides
+    plan = Plan(computed.values(), training=training, overrides=overrides)
     absent = [v.name for v in plan.inputs if v.name not in schema and v is not ROW_NUMBER]
     if absent:
         raise FeatureError(f"the frame lacks columns that the pipeline needs: {sorted(absent)}")
@@ -64,6 +69,18 @@ def compile_for(state: State, schema: Mapping[str, pl.DataType], training: bool)
         if name in values
     ]
     return Compiled([first, *plan.layers] if first else plan.layers, outputs, plan.numbers_rows)
+
+
+def _long_forms(state: State, training: bool) -> dict[Value, Formula]:
+    return {
+        output: formula
+        for operation in state.operations
+        if isinstance(operation, Operation) and operation.has_long_form
+        for output, twin in zip(
+            operation.outputs or (), replace(operation, outputs=None).build(long=True), strict=True
+        )
+        if (formula := twin.formula_for(training))
+    }
 
 
 def _can_compute(name: str, value: Value, schema: Mapping[str, pl.DataType]) -> bool:

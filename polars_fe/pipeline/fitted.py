@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe import exprs, storage
+from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
@@ -88,7 +89,8 @@ class FittedPipeline:
                 self.check_order(source_of(frame))
             if isinstance(frame, pl.LazyFrame):
                 return self.query(frame, training)
-            plan = self._compile(tuple(frame.columns), tuple(frame.dtypes), out_of_fold)
+            long = frame.height >= LONG_ROWS
+            plan = self._compile(tuple(frame.columns), tuple(frame.dtypes), out_of_fold, long)
             if plan.numbers_rows:
                 frame = with_row_numbers(frame.lazy()).collect(engine="in-memory")
             return run_plan(frame, plan.layers, plan.outputs, frame.height < SMALL_ROWS)
@@ -96,14 +98,16 @@ class FittedPipeline:
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""
         schema = frame.collect_schema()
-        plan = self._compile(tuple(schema), tuple(schema.values()), self._out_of_fold(training))
+        # The length of a query is unknown; that of the training data is the best guess.
+        out_of_fold, long = self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS
+        plan = self._compile(tuple(schema), tuple(schema.values()), out_of_fold, long)
         frame = with_row_numbers(frame, first_row) if plan.numbers_rows else frame
         return layered(frame, plan.layers).select(plan.outputs)
 
     def _compile_for(
-        self, names: tuple[str, ...], dtypes: tuple[pl.DataType, ...], training: bool
+        self, names: tuple[str, ...], dtypes: tuple[pl.DataType, ...], training: bool, long: bool
     ) -> Compiled:
-        return compile_for(self.state, dict(zip(names, dtypes, strict=True)), training)
+        return compile_for(self.state, dict(zip(names, dtypes, strict=True)), training, long)
 
     @cached_property
     def _encoders(self) -> list[Operation]:

@@ -7,7 +7,7 @@ sent their summaries, so the planner can serve many learners with one scan.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -152,19 +152,14 @@ def floats(series: pl.Series) -> Array:
     )
 
 
-def float_blocks(series: pl.Series) -> Iterator[Array]:
+def float_blocks(series: pl.Series) -> Iterable[Array]:
     """`floats`, in short runs that follow the chunks, so that little is copied at once."""
-    chunks = series.n_chunks()
-    is_chunked = 1 < chunks <= len(series) // _LEAST_CHUNK_ROWS
-    for chunk in series.get_chunks() if is_chunked else [series]:
-        if len(chunk) <= _BLOCK_ROWS:
-            yield floats(chunk)
-        elif chunk.dtype == pl.Float64 and chunk.n_chunks() == 1 and not chunk.has_nulls():
-            yield from np.split(floats(chunk), range(_BLOCK_ROWS, len(chunk), _BLOCK_ROWS))
-        else:
-            yield from (
-                floats(chunk.slice(at, _BLOCK_ROWS)) for at in range(0, len(chunk), _BLOCK_ROWS)
-            )
+    rows = len(series)
+    if 1 < series.n_chunks() <= rows // _LEAST_CHUNK_ROWS:
+        return (block for chunk in series.get_chunks() for block in float_blocks(chunk))
+    if rows <= _BLOCK_ROWS:
+        return [floats(series)]
+    return (floats(series.slice(start, _BLOCK_ROWS)) for start in range(0, rows, _BLOCK_ROWS))
 
 
 def with_nans(series: pl.Series) -> Array:

@@ -21,6 +21,8 @@ from polars_fe.stats.base import (
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
+# BLAS has the least overhead, but starts threads of its own for more values than this.
+_MOST_DOTTED = 10_000
 # An anchor whose squared distance from the mean is more variances than this costs too many digits.
 _MOST_CANCELLED = 1e3
 
@@ -76,6 +78,8 @@ def typical(values: Array) -> float:
 
 
 def _sums(values: Array) -> tuple[float, float]:
+    if len(values) <= _MOST_DOTTED:
+        return float(np.add.reduce(values)), float(values.dot(values))
     return float(np.einsum("i->", values)), float(np.einsum("i,i", values, values))
 
 
@@ -101,7 +105,8 @@ def _plain_spread(blocks: Iterable[Array]) -> Spread | None:
     variance = max(squares / n - offset * offset, 0.0)
     if offset * offset > _MOST_CANCELLED * variance:
         return None
-    return Spread(*np.array([[n], [anchor], [offset], [math.sqrt(variance)]]))
+    fields = np.array([n, anchor, offset, math.sqrt(variance)])
+    return Spread(fields[:1], fields[1:2], fields[2:3], fields[3:])
 
 
 def _anchor_for(values: Array) -> float:

@@ -13,6 +13,7 @@ then by value, so all groups are searched at once, by rank in that order.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,7 @@ class Cells(Statistic[Tally]):
 
     def _wanted(self, sizes: Array | int) -> Array:
         assert self.levels is not None
-        return _distinct(*_ranks(np.atleast_1d(sizes), self.levels, self.shrink)[:2])
+        return _places(np.atleast_1d(sizes), self.levels, self.shrink).ranks
 
     def _answered(self, sizes: Array, answer: Array) -> Tally:
         return Tally(sizes, sizes[:0], sizes[:0], [], 0, 1, 0, self, answer)
@@ -210,15 +211,14 @@ def quantiles(
     )
     tally = yield from ask(whole, *inputs)
     n = tally.sizes
-    lower, upper, share = _ranks(n, levels, shrink)
-    ranks = _distinct(lower, upper)
+    ranks, lower, upper, share = _places(n, levels, shrink)
     found = tally.answer
     if found is None:
         settling = _settle(tally, ranks, whole, inputs)
         del tally
         found = yield from settling
     numbers = found.imag if groups else found
-    under, over = numbers[ranks.searchsorted(lower)], numbers[ranks.searchsorted(upper)]
+    under, over = numbers[lower], numbers[upper]
     gap = over - under
     between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
     table = np.full((3, len(n), len(levels)), np.nan)
@@ -244,8 +244,28 @@ def _settle(tally: Tally, ranks: Array, whole: Cells, inputs: tuple[Value, ...])
     return found
 
 
-def _ranks(n: Array, levels: Array, shrink: bool) -> tuple[Array, Array, Array]:
-    """For each group with values and each level: the ranks around it, and how far between."""
+class _Places(NamedTuple):
+    """For each group with values and each level: which `ranks` surround it, and how far between."""
+
+    ranks: Array
+    lower: Array
+    upper: Array
+    share: Array
+
+
+def _places(n: Array, levels: Array, shrink: bool) -> _Places:
+    if len(n) == 1:
+        return _places_in_column(int(n[0]), levels.astype(float).tobytes(), shrink)
+    return _places_in_groups(n, levels, shrink)
+
+
+@lru_cache(maxsize=8)
+def _places_in_column(n: int, levels: bytes, shrink: bool) -> _Places:
+    """Most columns of a table have as many values, and a short one costs less than this."""
+    return _places_in_groups(np.array([n]), np.frombuffer(levels), shrink)
+
+
+def _places_in_groups(n: Array, levels: Array, shrink: bool) -> _Places:
     present = n > 0
     last = n[present, None] - 1
     places = last * levels
@@ -255,7 +275,8 @@ def _ranks(n: Array, levels: Array, shrink: bool) -> tuple[Array, Array, Array]:
     places = np.where(np.abs(places - np.rint(places)) <= 4e-16 * places, np.rint(places), places)
     first = (np.cumsum(n) - n)[present, None]
     lower, upper = first + np.floor(places).astype(int), first + np.ceil(places).astype(int)
-    return lower, upper, places % 1
+    ranks = _distinct(lower, upper)
+    return _Places(ranks, ranks.searchsorted(lower), ranks.searchsorted(upper), places % 1)
 
 
 class _Search:

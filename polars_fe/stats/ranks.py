@@ -92,6 +92,11 @@ def of_column(
             values = select(kept, places)
             if ((lows[bracket] <= values) & (values <= highs[bracket])).all():
                 return size, values
+    if series.dtype == pl.Float64 and levels[0] == 0 and levels[-1] == 1:
+        # Infinities and NaN would show at the ends, which saves the pass that looks for them.
+        values = select(series, ranks_for(series.count()))
+        if np.isfinite(values).all():
+            return series.count(), values
     series = finite_numbers(series)
     return series.count(), select(series, ranks_for(series.count()))
 

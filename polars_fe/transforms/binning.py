@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs
+from polars_fe import checks, exprs, unstable
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -36,8 +36,10 @@ def binner(
 
     def learn(data: Data) -> Learning[Learned]:
         table = yield from learn_edges(data)
+        if labels is None:
+            return Learned(table)
         fewest = np.bincount(table["group"].to_numpy(), minlength=data.size).min() + 1
-        if labels is not None and fewest != bins:
+        if fewest != bins:
             raise FeatureError(
                 f"ties leave fewer bins than the {bins} labels{' in a group' * bool(data.groups)}; "
                 f"ask for fewer bins, leave out `labels`, or use `bin_edges`, got {fewest}"
@@ -53,7 +55,7 @@ def binner(
 
 def _edge_table(edges: Array, kept: Array) -> pl.DataFrame:
     group = np.nonzero(kept)[0].astype(np.uint32)
-    return pl.DataFrame({"group": group, "edge": edges[kept] + 0.0})
+    return unstable.frame_of([pl.Series("group", group), pl.Series("edge", edges[kept] + 0.0)])
 
 
 def _useful_edges(
@@ -67,6 +69,8 @@ def _useful_edges(
     kept[:, 1:] &= marks[:, 1:] > marks[:, :-1]
     # If all edges fell on one extreme, that value gets a bin to itself.
     tied = (low < high) & ~kept.any(axis=1)
+    if not (tied.any() or (low == high).any()):
+        return _edge_table(edges, kept)
     edges = edges.copy()
     edges[tied, 0] = (np.nextafter(high, low) if right_closed else np.nextafter(low, high))[tied]
     kept[tied, 0] = True
@@ -196,10 +200,11 @@ def bin_quantile(
     └─────┘
     """
     checks.count("bins", bins, 2, MOST_BINS)
+    levels = np.linspace(0, 1, bins + 1)
 
     def learn_edges(data: Data) -> Learning[pl.DataFrame]:
         yield from _fits_in_a_table(data, bins)
-        _, edges, under, over = yield from data.quantiles(np.linspace(0, 1, bins + 1))
+        _, edges, under, over = yield from data.quantiles(levels)
         # The data value nearest to each edge on its closed side: edges that share it have an
         # empty bin between them.
         marks = np.where(edges < over if right_closed else edges <= under, under, over)

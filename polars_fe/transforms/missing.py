@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, Literal
 
 import polars as pl
@@ -21,6 +22,7 @@ from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import as_category
 
 MISSING_TEXTS = ("", "na", "n/a", "#n/a", "null", "none", "empty", "?", "-", "nan")
+_MOST_SPELLINGS = 1024
 
 
 def _cleaned(text: pl.Expr) -> pl.Expr:
@@ -29,10 +31,20 @@ def _cleaned(text: pl.Expr) -> pl.Expr:
     return pl.when(is_ascii).then(trimmed).otherwise(trimmed.str.normalize("NFC"))
 
 
+def _is_among(text: pl.Expr, lowercase: Sequence[str]) -> pl.Expr:
+    """Whether text in form NFC is one of these in any case."""
+    if all(map(str.isascii, lowercase)) and sum(2 ** len(t) for t in lowercase) <= _MOST_SPELLINGS:
+        # Looking up every spelling is ten times as fast as lowering the text.
+        cases = ([{letter, letter.upper()} for letter in word] for word in lowercase)
+        spellings = sorted("".join(word) for letters in cases for word in product(*letters))
+        return text.is_in(pl.Series(spellings, dtype=pl.String).implode())
+    return text.str.to_lowercase().is_in(pl.Series(lowercase, dtype=pl.String).implode())
+
+
 def _is_marked(cleaned: pl.Expr, marks: Sequence[Any]) -> pl.Expr:
     texts = pl.Series([mark for mark in marks if isinstance(mark, str)], dtype=pl.String)
     known = pl.select(_cleaned(pl.lit(texts)).str.to_lowercase()).to_series()
-    marked = cleaned.str.to_lowercase().is_in(known.implode())
+    marked = _is_among(cleaned, known.to_list())
     if numbers := [float(mark) for mark in marks if checks.is_number(mark)]:
         marked |= cleaned.cast(pl.Float64, strict=False).is_in(numbers).fill_null(False)
     return marked
@@ -148,21 +160,25 @@ def to_number(columns: Columns, *, decimal: str = ".") -> Rule:
     def takes(x: Value) -> Value:
         return as_text(x) if exprs.is_text(x.dtype) else as_number(x)
 
+    def read(text: pl.Expr) -> pl.Expr:
+        if decimal == ",":
+            # Swapped, so that a point fails to parse instead of passing for the decimal mark.
+            text = text.str.replace_many([",", "."], [".", ","])
+        return text.cast(pl.Float64, strict=False)
+
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         if p.dtype.is_float():
             return exprs.nan_to_null(x)
-        text = digits = p.bind(x.str.strip_chars())
-        if decimal == ",":
-            # Swapped, so that a point fails to parse instead of passing for the decimal mark.
-            digits = text.str.replace_many([",", "."], [".", ","])
-        number = p.bind(digits.cast(pl.Float64, strict=False))
-        unread = pl.when(number.is_null()).then(text)
+        # Most text reads as it is. Only the rest is trimmed and looked up.
+        plain = p.bind(read(x))
+        text = p.bind(pl.when(plain.is_null()).then(x).str.strip_chars())
+        number = p.bind(plain.fill_null(read(text)))
         message = (
             f"to_number, column {p.name!r}: some text isn't a number with the decimal mark "
             f"{decimal!r}; set `decimal=`, remove units and thousands separators with "
             "`str.replace_all`, or name the text in `mark_missing`"
         )
-        bad = p.bind(~unread.str.to_lowercase().is_in(MISSING_TEXTS))
+        bad = p.bind(number.is_null() & ~_is_among(text, MISSING_TEXTS))
         return exprs.checked(exprs.nan_to_null(number), bad=bad, shown=text, message=message)
 
     return Rule(apply, invert=unchanged, takes=takes, any_type=True)

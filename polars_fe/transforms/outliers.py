@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+import polars as pl
 
 from polars_fe import checks
 from polars_fe.core.data import Data, or_overall
-from polars_fe.core.learned import Learned
+from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, unchanged
 from polars_fe.core.transform import transform
@@ -22,7 +23,14 @@ def _clipper(bounds: Callable[[Data], Learning[tuple[Array, Array]]]) -> Rule:
         apart = low < high
         return Learned(lower=np.where(apart, low, -np.inf), upper=np.where(apart, high, np.inf))
 
-    return Rule(lambda x, p: x.clip(p["lower"], p["upper"]), learn, unchanged)
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        low, high = p["lower"], p["upper"]
+        if p.groups or not p.wants_long_form():
+            return x.clip(low, high)
+        # Twice as fast where there are nulls. NaN compares as the largest value.
+        return pl.when(x < low).then(low).when((x > high) & x.is_not_nan()).then(high).otherwise(x)
+
+    return Rule(apply, learn, unchanged)
 
 
 @transform

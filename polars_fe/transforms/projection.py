@@ -26,9 +26,11 @@ _NOISE = 1e-14
 # scikit-learn's cut-off for the singular values of a discriminant analysis.
 _LDA_TOLERANCE = 1e-4
 _TIED = 1e-9
+# In standard deviations.
+_NEAR = 64
 
-# Plain sums beat gathering each row into an array, unless their terms are too many to plan.
-_FEW_AXES, _FEW_TERMS = 12, 1000
+# Up to this many outputs, plain sums beat gathering each row into an array.
+_FEW_AXES = 12
 # Terms added one after another, in place. A longer chain would nest too deep.
 _CHAIN = 32
 
@@ -222,9 +224,21 @@ def _axes(p: Params) -> Array:
 
 
 def _project(xs: Sequence[pl.Expr], p: Params) -> Outputs:
-    means = [p[key] for key in _keys("mean", p.names)]
-    centred = [x - mean for x, mean in zip(xs, means, strict=True)]
-    return list(zip(p.table["category"], _combinations(centred, xs, _axes(p), p), strict=True))
+    axes, means = _axes(p), np.concatenate([p.scalars[key] for key in _keys("mean", p.names)])
+    if p.wants_long_form() and (np.abs(axes) @ np.abs(means) <= _NEAR * _spreads(p)).all():
+        # Means this near to zero cancel few digits, so they can wait for the fewer outputs.
+        sums = _combinations(xs, xs, axes, p)
+        projected = list(map(operator.sub, sums, (axes @ means).tolist()))
+    else:
+        centred = list(map(operator.sub, xs, map(unstable.number_literal, means.tolist())))
+        projected = _combinations(centred, xs, axes, p)
+    return list(zip(p.table["category"], projected, strict=True))
+
+
+def _spreads(p: Params) -> Array | float:
+    """The standard deviation along each axis; for `lda`, within the classes."""
+    is_pca = "explained_variance" in p.table.columns
+    return np.sqrt(p.table["explained_variance"].to_numpy()) if is_pca else 1.0
 
 
 def _combinations(
@@ -233,8 +247,8 @@ def _combinations(
     """A weighted sum of the terms for each row of weights; null where any input is."""
     if len(weights) == 1:
         return [_weighted_sum(terms, weights[0])]
-    if len(weights) <= _FEW_AXES and weights.size <= _FEW_TERMS:
-        shared = list(map(p.bind, terms))
+    if len(weights) <= _FEW_AXES and p.wants_long_form():
+        shared = [term if term.meta.is_column() else p.bind(term) for term in terms]
         return [_weighted_sum(shared, axis) for axis in weights]
     row = p.bind(pl.concat_arr(terms))
     # A dot product skips nulls.
