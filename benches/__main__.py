@@ -38,6 +38,7 @@ def main(argv):
     add("--scale", type=float, default=1.0, help="shrink the tables, for a quick trial")
     add("--seed", type=int, default=0, help="draw other data")
     add("--budget", type=float, default=0.5, help="seconds of repeats for each contender")
+    add("--limit", type=int, default=120, help="seconds after which a contender is stopped")
     add("--folder", type=Path, default=Path("build/bench"), help="for cached data and results")
     add("--update", action="store_true", help="keep the saved results of cases that don't run")
     options = parser.parse_args(argv)
@@ -61,7 +62,7 @@ def main(argv):
     failed = False
     for number, case in chosen:
         table = case.table(options.folder / "data", options.seed, options.scale)
-        result = run_case(options.suite, number, case, table, options.budget)
+        result = run_case(options.suite, number, case, table, options.budget, options.limit)
         print(summary(result), flush=True)
         failed |= any("error" in run for run in result["runs"])
         saved["results"][f"{case.name}, {case.kind}, {size_of(case)}"] = result

@@ -81,6 +81,22 @@ def last(width):
     return lambda sample: sample[:, -width:]
 
 
+def flags(sample):
+    """Leaves out the inputs, if they stand in front of their Boolean flags."""
+    return sample if sample.dtype == bool else sample[:, sample.shape[1] // 2 :]
+
+
+def cyclic(X):
+    angles = X * (np.pi / 12)
+    return np.stack([np.sin(angles), np.cos(angles)], axis=2).reshape(len(X), -1)
+
+
+def month_and_hour(df, names):
+    parts = ("month", "hour")
+    columns = (getattr(pl.col(n).dt, part)().alias(n + part) for n in names for part in parts)
+    return df.lazy().select(columns).collect()
+
+
 def binner(strategy, **options):
     options = {"encode": "ordinal", "strategy": strategy, "subsample": None, **options}
     return sklearn(pre.KBinsDiscretizer(10, **options))
@@ -181,7 +197,7 @@ TRANSFORMS = [
     transform("mark_missing", "digits", polars(lambda x: pl.when(x != "?").then(x)), width=5),
     transform("to_number", "digits", polars(lambda x: x.cast(pl.Float64, strict=False)), width=5),
     transform("is_missing", "gaps", polars(lambda x: x.is_null()),
-              sklearn(MissingIndicator(features="all")), canonical=last(20)),
+              sklearn(MissingIndicator(features="all")), canonical=flags),
     *(transform(f"impute, {how}", "gaps", sklearn(SimpleImputer(strategy=how)),
                 polars_ds(lambda b, names, how=how: b.impute(names, how)),
                 gators("imputers.NumericImputer", strategy=how), args=[how])
@@ -243,11 +259,9 @@ TRANSFORMS = [
               sklearn(pre.PolynomialFeatures(interaction_only=True, order="F")), width=6,
               canonical=last(15)),
     transform("spline", "numbers", sklearn(pre.SplineTransformer(order="F")), width=4),
-    transform("date_parts", "times", polars(lambda x: [x.dt.month(), x.dt.hour().alias("hour")]),
+    transform("date_parts", "times", call(POLARS, month_and_hour),
               args=[["month", "hour"]], width=1),
-    transform("cyclic", "numbers",
-              numpy(lambda X: np.hstack([f(X * (np.pi / 12)) for f in (np.sin, np.cos)])),
-              args=[24], width=1),
+    transform("cyclic", "numbers", numpy(cyclic), args=[24], width=1),
     transform("count_words", "texts", vectorizer(CountVectorizer()), inline=False, rows=200_000,
               width=1),
     transform("tf_idf", "texts", vectorizer(TfidfVectorizer()), inline=False, rows=200_000,

@@ -1,20 +1,22 @@
 """Runs each contender in a process of its own, and checks its result before timing it."""
 
-import atexit
 import multiprocessing
+import os
 import resource
+import shutil
+import signal
 import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from joblib.externals.loky import get_reusable_executor
 
 from benches.contenders import Contender
 from benches.data import TARGETS, Table
@@ -97,8 +99,11 @@ def peak_mb():
     return round(peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
 
 
-def measure(case, contender, table, expected, budget):
-    """The best time, the peak memory of the process over one call, and the result's digest."""
+def measure(case, contender, table, expected, budget, limit=0):
+    """The best time, the peak memory of the process over one call, and the result's digest.
+
+    A first call that takes over `limit` seconds ends the process.
+    """
     if case.one_row:
         transform, data = contender.one_row(table)
         job = partial(transform, data[:1])
@@ -107,7 +112,9 @@ def measure(case, contender, table, expected, budget):
         # Imports and pools of workers start on a tiny table, outside the measurement.
         digest(contender.whole(case.table(table.folder, table.seed, scale=0))())
         job = contender.whole(table)
+        signal.alarm(limit)
         first, result = _timed(job)
+        signal.alarm(0)
     peak, actual = peak_mb(), digest(result)
     del result
     if expected is not None:
@@ -120,22 +127,43 @@ def measure(case, contender, table, expected, budget):
     return {"seconds": min([first, *times]), "peak_mb": peak, "calls": 1 + len(times)}, actual
 
 
-def _in_worker(suite, number, contender, *arguments):
+def _in_worker(pipe, suite, number, contender, table, *arguments):
     # Cases hold lambdas, so the worker finds its own copy.
     from benches.suites import SUITES
 
+    # A group of its own, so that the workers of `n_jobs=2` end with it.
+    os.setsid()
+    os.environ["JOBLIB_TEMP_FOLDER"] = str(table.folder / "scratch")
     warnings.simplefilter("ignore")
     case = SUITES[suite][number]
     try:
-        return measure(case, case.contenders[contender], *arguments)
+        pipe.send(measure(case, case.contenders[contender], table, *arguments))
+    except Exception as error:
+        message = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        pipe.send(({"error": message}, None))
+
+
+def _run_contender(context, arguments, limit):
+    receiver, sender = context.Pipe(duplex=False)
+    worker = context.Process(target=_in_worker, args=(sender, *arguments, limit))
+    worker.start()
+    try:
+        sender.close()
+        wait([receiver, worker.sentinel])
+        if receiver.poll():
+            with suppress(EOFError):
+                return receiver.recv()
+        worker.join()
+        if worker.exitcode == -signal.SIGALRM:
+            return {"over": limit}, None
+        return {"error": f"the process ended with code {worker.exitcode}"}, None
     finally:
-        # This process would wait five minutes for the idle workers of `n_jobs=2`.
-        if multiprocessing.active_children():
-            get_reusable_executor(reuse=True).terminate()
-            atexit._run_exitfuncs()  # joblib removes its folders there; a forked process skips it
+        with suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.join()
 
 
-def run_case(suite, number, case, table, budget):
+def run_case(suite, number, case, table, budget, limit):
     """Every contender's figures or error. The first result is the one that all must agree with."""
     # The server has imported the slow modules, but never Polars, which doesn't survive a fork.
     context = multiprocessing.get_context("forkserver")
@@ -144,14 +172,11 @@ def run_case(suite, number, case, table, budget):
     case.table(table.folder, table.seed, scale=0).write()
     runs, expected = [], None
     for index, contender in enumerate(case.contenders):
-        with ProcessPoolExecutor(1, context) as worker:
-            job = worker.submit(_in_worker, suite, number, index, table, expected, budget)
-            try:
-                figures, actual = job.result()
-                expected = actual if expected is None else expected
-            except Exception as error:
-                figures = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"}
+        arguments = suite, number, index, table, expected, budget
+        figures, actual = _run_contender(context, arguments, limit)
+        expected = actual if expected is None else expected
         runs.append({"name": contender.name, "ours": contender in case.ours, **figures})
     (table.folder / "output.parquet").unlink(missing_ok=True)
+    shutil.rmtree(table.folder / "scratch", ignore_errors=True)
     shape = {"rows": 1 if case.one_row else table.rows, "columns": table.width}
     return {"case": case.name, "data": case.kind, **shape, "goals": dict(case.goals), "runs": runs}

@@ -17,6 +17,8 @@ def _ratio(number):
 def _cost(run):
     if "error" in run:
         return "failed"
+    if "over" in run:
+        return f"over {run['over']} s"
     seconds = run["seconds"]
     time = f"{_figure(seconds)} s" if seconds >= 1 else f"{_figure(seconds * 1000)} ms"
     return f"{time}, {run['peak_mb']:,} MB"
@@ -73,44 +75,41 @@ def markdown(saved):
     return "\n".join([note, "", *table])
 
 
+def _cell(result):
+    """Our milliseconds through each interface, then the ratio of the fastest peer."""
+    runs = result["runs"]
+    times = [
+        _figure(run["seconds"] * 1000) if "seconds" in run else _cost(run)
+        for run in runs
+        if run["ours"]
+    ]
+    peers, verdict = ratios(result), ""
+    stopped = [run for run in runs if not run["ours"] and "over" in run]
+    if peers:
+        fastest = min(peers, key=peers.get)
+        verdict = f"<br>**{_ratio(peers[fastest])}** {fastest}"
+    elif stopped and "seconds" in runs[0]:
+        verdict = f"<br>**>{_ratio(stopped[0]['over'] / runs[0]['seconds'])}** {stopped[0]['name']}"
+    return " / ".join(times) + verdict
+
+
 def overview(saved):
-    """One line for each function: its times at its usual size, and its ratios at every size."""
+    """One line for each function, with a cell for each size."""
     by_case = defaultdict(dict)
     for key, result in saved["results"].items():
-        by_case[result["case"], result["data"]][key.rsplit(", ", 1)[1]] = result
-    sizes = {"row": "1 row", "10k": "10,000 rows", "2m": "At usual size", "wide": "5,000 columns"}
-    rows = [
-        [
-            "Work",
-            "Usual size",
-            "Our ms there",
-            "Fastest peer",
-            *sizes.values(),
-            "40M rows of Parquet",
-        ]
-    ]
-    rows.append(["---"] * len(rows[0]))
-    for (name, _), results in by_case.items():
-        usual = results["2m"]
-        times = [
-            f"{run['name']} {_figure(run['seconds'] * 1000) if 'seconds' in run else 'failed'}"
-            for run in usual["runs"]
-            if run["ours"]
-        ]
-        peers = ratios(usual)
-        least = [min(ratios(results[s]).values(), default=0) if s in results else 0 for s in sizes]
-        rows.append(
-            [
-                name,
-                _shape(usual),
-                ", ".join(times),
-                min(peers, key=peers.get, default=""),
-                *(_ratio(ratio) if ratio else "" for ratio in least),
-                _cost(results["40m"]["runs"][0]) if "40m" in results else "",
-            ]
-        )
-    measured = [column for column in zip(*rows, strict=True) if any(column[2:])]
-    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*measured, strict=True))
+        by_case[result["case"]][key.rsplit(", ", 1)[1]] = result
+    sizes = {
+        "row": "1 row",
+        "10k": "10,000 rows",
+        "2m": "Usual size",
+        "40m": "40M rows",
+        "wide": "5,000 × 5,000",
+    }
+    rows = [["Work, and its usual size", *sizes.values()], ["---"] * (len(sizes) + 1)]
+    for name, results in by_case.items():
+        usual = f"<br>{_shape(results['2m'])}" if "2m" in results else ""
+        rows.append([name + usual, *(_cell(results[s]) if s in results else "" for s in sizes)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def chart(results):

@@ -23,10 +23,6 @@ from benches.harness import Case
 
 SIZES = ("row", "10k", "2m", "4m", "40m", "wide")
 _HUGE = 40_000_000
-_WIDE = (
-    "impute, median", "winsorize", "log1p", "min_max", "standardize", "robust_scale",
-    "bin_quantile", "variance", "anova_f", "keep_best", "drop_low_variance",
-)  # fmt: skip
 
 
 def size_of(case):
@@ -164,16 +160,41 @@ def _large():
         yield from (replace(case, rows=4_000_000), replace(case, rows=_HUGE, peers=[]))
 
 
+# At 40M rows, a table has five columns, or ten if the case picks several of them.
+_PICKING = ("pca", "keep_forward", "keep_backward", "keep_rfe", "keep_by_vote", "keep_mrmr")
+# Their input and output at 40M rows outgrow 24 GiB.
+_ONLY_ON_DISK = (FIRST_PIPELINE.name, "multi_hot", "count_words", "tf_idf")
+# At 40M rows they work on a sample, so no peer gives the same result.
+_SAMPLING = (
+    "mutual_info, knn", "correlation, spearman", "correlation, kendall", "model_importance",
+    "keep_by_model",
+)  # fmt: skip
+# On 5,000 columns, they would write over 100,000 columns or pass a limit.
+_NEVER_WIDE = (
+    FIRST_PIPELINE.name, "polynomial", "interactions", "one_hot", "multi_hot", "count_words",
+    "tf_idf", "keep_exhaustive", "aggregate",
+)  # fmt: skip
+
+
+def _huge(case):
+    width = 10 if case.name in _PICKING else (case.width if case.width <= 6 else 5)
+    if case.name in _ONLY_ON_DISK:
+        return replace(case, rows=_HUGE, ours=_through(case, "parquet"), peers=[])
+    return replace(
+        case, rows=_HUGE, width=width, peers=[] if case.name in _SAMPLING else case.peers
+    )
+
+
 def _every_size():
     for case in CASES.values():
+        if case is cases.EMBEDDING:
+            # Its time is scikit-learn's, on a sample.
+            yield case
+            continue
         if any(contender.one_row for contender in case.ours):
             yield replace(case, rows=10_000, one_row=True)
-        if case.rows > 10_000:
-            yield replace(case, rows=10_000)
-        yield case
-        if case.rows == Case.rows:
-            yield replace(case, rows=_HUGE, ours=_through(case, "parquet"), peers=[])
-        if case.name in _WIDE:
+        yield from (replace(case, rows=10_000), case, _huge(case))
+        if case.name not in _NEVER_WIDE:
             yield replace(case, rows=5000, width=5000)
 
 
