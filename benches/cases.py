@@ -244,6 +244,8 @@ TRANSFORMS = [
     transform("bin_by_target", "numbers", options={"target": "y"}, target="y", width=4),
     transform("one_hot", "strings", polars_ds(lambda b, names: b.one_hot_encode(names)),
               call(POLARS, lambda df: df.to_dummies()), sklearn(ONE_HOT), inline=False, width=5),
+    transform("one_hot of given categories", "strings", call(POLARS, lambda df: df.to_dummies()),
+              args=[[f"c{i:04}" for i in range(30)]], width=5),
     transform("multi_hot", "lists", inline=False, width=1),
     transform("ordinal", "strings", polars_ds(lambda b, names: b.ordinal_encode(names)),
               sklearn(pre.OrdinalEncoder()), width=5),

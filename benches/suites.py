@@ -172,7 +172,8 @@ _SAMPLING = (
 # On 5,000 columns, they would write over 100,000 columns or pass a limit.
 _NEVER_WIDE = (
     FIRST_PIPELINE.name, "polynomial", "interactions", "one_hot", "multi_hot", "count_words",
-    "tf_idf", "keep_exhaustive", "aggregate",
+    "one_hot of given categories", "tf_idf", "keep_exhaustive", "aggregate", "keep_forward",
+    "keep_backward", "keep_rfe", "keep_by_vote",
 )  # fmt: skip
 
 

@@ -69,6 +69,8 @@ def _position_of_value(x: pl.Expr, dtype: pl.DataType, keys: pl.Series) -> pl.Ex
         return pl.when(x.is_null() & x.is_not_null()).then(pl.lit(0, pl.UInt32))
     if is_text(dtype):
         known = pl.Enum(keys.cast(pl.String))
+        if dtype == known:
+            return x.to_physical().cast(pl.UInt32)
         if isinstance(dtype, pl.Enum):
             codes = dtype.categories.cast(known, strict=False).to_physical().cast(pl.UInt32)
             return pick(codes, x.to_physical())

@@ -1,10 +1,14 @@
 """Every call that Polars marks unstable or keeps private."""
 
+import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 
 import polars as pl
+from polars.lazyframe.group_by import LazyGroupBy
 
 _AS_WRITTEN = pl.QueryOptFlags.none()
+# Below this, handing work to threads or to the streaming engine costs more than it gains.
+SMALL_ROWS = 30_000
 
 
 def at_plan_time(
@@ -77,3 +81,18 @@ def adopt(instance: pl.Expr, expr: pl.Expr) -> None:
 def collect_small(query: pl.LazyFrame) -> pl.DataFrame:
     """Run a query as written, in the calling thread's engine: planning would cost more."""
     return query.collect(engine="in-memory", optimizations=_AS_WRITTEN)
+
+
+def is_polars_worker() -> bool:
+    """Whether this thread is one of Polars' own, which is running a callback."""
+    return isinstance(threading.current_thread(), threading._DummyThread)
+
+
+def group_by(frame: pl.DataFrame, keys: Sequence[str]) -> LazyGroupBy:
+    """For `collect_small`, whose engine hands plain keys over to the streaming one.
+
+    That is slow on a small frame. And a worker that waits for it runs other callbacks meanwhile,
+    each inside the last, until the stack is full. A key that isn't plain keeps the work in place.
+    """
+    stays = frame.height < SMALL_ROWS or is_polars_worker()
+    return frame.lazy().group_by(column(key).slice(0) if stays else key for key in keys)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from polars_fe import unstable
 from polars_fe.core.learned import Learned, Params
 from polars_fe.graph import Value
 from polars_fe.stats.base import Array, Learning, ask, both, no_values
@@ -88,8 +89,8 @@ class Data:
         table = yield from count(Counts(tuple(by), tuple(sums)), *by.values(), *sums.values())
         if not groups:
             return with_group(table)
-        overall = table.lazy().group_by(*keys).agg(pl.col("n", *sums).sum())
-        ordered = overall.sort(*keys, nulls_last=True).collect(engine="in-memory")
+        overall = unstable.group_by(table, list(keys)).agg(pl.col("n", *sums).sum())
+        ordered = unstable.collect_small(overall.sort(*keys, nulls_last=True))
         return pl.concat([table, with_group(ordered, groups.size)])
 
     def derive(
@@ -102,7 +103,7 @@ class Data:
 
 def with_group(table: pl.DataFrame, group: int = 0) -> pl.DataFrame:
     numbers = pl.Series("group", np.full(len(table), group, np.uint32))
-    return pl.DataFrame([numbers, *table.get_columns()])
+    return unstable.frame_of([numbers, *table.get_columns()])
 
 
 def _stacked(parts: list[Any], has_values: Callable[[Any], Array]) -> Sequence[Array]:

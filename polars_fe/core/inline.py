@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 Callback = Callable[[Sequence[pl.Series]], pl.Series]
 Typed = tuple[pl.Expr, pl.DataType]
 
+_MOST_REPEATED_NODES = 24
+
 
 def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl.Expr:
     rule = transform.rule
@@ -164,13 +166,23 @@ def _shared(callback: Callback, fields: int) -> Callback:
     def shared(columns: Sequence[pl.Series]) -> pl.Series:
         with suppress(IndexError):
             seen, result = spare.pop()
-            if all(a.equals(b) for a, b in zip(seen, columns, strict=True)):
+            if all(map(_is_same, seen, columns)):
                 return result
         result = callback(columns)
         spare[:] = [(columns, result)] * (fields - 1)
         return result
 
     return shared
+
+
+def _is_same(one: pl.Series, other: pl.Series) -> bool:
+    """Views of the same floats need no pass over them."""
+
+    def places(series: pl.Series) -> list[tuple[int, int]]:
+        return [(chunk.to_numpy().ctypes.data, len(chunk)) for chunk in series.get_chunks()]
+
+    are_views = all(s.dtype == pl.Float64 and not s.has_nulls() for s in (one, other))
+    return (are_views and places(one) == places(other)) or one.equals(other)
 
 
 def _is_blank(series: pl.Series) -> bool:
@@ -187,12 +199,26 @@ def _needs_fit(transform: Transform) -> FeatureError:
     )
 
 
+def _is_short(expr: pl.Expr) -> bool:
+    nodes = [expr]
+    for node in nodes:
+        nodes += node.meta.pop()
+        if len(nodes) > _MOST_REPEATED_NODES:
+            return False
+    return True
+
+
 def _native(operation: Operation, sources: list[Value], arguments: Sequence[pl.Expr]) -> pl.Expr:
-    """The formula as one expression. Parts that it repeats are computed once, as struct fields."""
+    """The formula as one expression. Parts that it repeats are computed once, as struct fields.
+
+    Polars computes such fields again for each output, but shares plain parts that recur in a lazy
+    query. So among many outputs, a short part is better repeated.
+    """
     bound: list[pl.Expr] = []
+    has_many_outputs = operation.rule.names is not None
 
     def bind(expr: pl.Expr) -> pl.Expr:
-        if expr.meta.is_column():
+        if expr.meta.is_column() or (has_many_outputs and not bound and _is_short(expr)):
             return expr
         bound.append(expr.alias(f"#{len(bound)}"))
         return pl.field(f"#{len(bound) - 1}")

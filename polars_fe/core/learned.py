@@ -54,6 +54,8 @@ class Params:
         self.folds = folds
         self._table = learned.table
         self._bind = bind
+        # Whether the formula goes into the user's own query, where outputs may share no work.
+        self.is_inline = bind is not None
         self._long = long
         self.has_long_form = False
         self._values = {value.key: value for value in inputs}

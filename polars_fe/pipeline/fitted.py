@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, storage
+from polars_fe import exprs, storage, unstable
 from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
@@ -21,7 +21,7 @@ from polars_fe.pipeline.compiled import Compiled, compile_for, features_of
 from polars_fe.pipeline.state import State
 from polars_fe.stats.base import Array, Request
 from polars_fe.stats.checksum import RowOrder
-from polars_fe.stats.in_memory import SMALL_ROWS, run_plan
+from polars_fe.stats.in_memory import run_plan
 from polars_fe.stats.source import Source
 from polars_fe.stats.streamed import source_of
 
@@ -93,7 +93,7 @@ class FittedPipeline:
             plan = self._compile(tuple(frame.columns), tuple(frame.dtypes), out_of_fold, long)
             if plan.numbers_rows:
                 frame = with_row_numbers(frame.lazy()).collect(engine="in-memory")
-            return run_plan(frame, plan.layers, plan.outputs, frame.height < SMALL_ROWS)
+            return run_plan(frame, plan.layers, plan.outputs, frame.height < unstable.SMALL_ROWS)
 
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs
+from polars_fe import exprs, unstable
 from polars_fe.core.learned import Params
 from polars_fe.core.operation import Expression, Operation, place_of
 from polars_fe.core.rule import as_number, unchanged
@@ -19,7 +19,7 @@ from polars_fe.graph import Formula, Plan, Value, layered
 from polars_fe.pipeline.conform import conformed
 from polars_fe.pipeline.state import State
 from polars_fe.stats.groups import Groups
-from polars_fe.stats.in_memory import SMALL_ROWS, run_plan
+from polars_fe.stats.in_memory import run_plan
 
 
 class _Found(NamedTuple):
@@ -116,7 +116,7 @@ class _Walk:
         outputs = [value.ref.alias(name) for name, value in wanted.items()]
         if isinstance(frame, pl.LazyFrame):
             return layered(frame, layers + plan.layers).select(outputs)
-        return run_plan(frame, layers + plan.layers, outputs, frame.height < SMALL_ROWS)
+        return run_plan(frame, layers + plan.layers, outputs, frame.height < unstable.SMALL_ROWS)
 
 
 def _typed(value: Value, dtype: pl.DataType) -> Value:

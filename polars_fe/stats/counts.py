@@ -42,7 +42,7 @@ class Counts(Statistic[Tables]):
 
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
-        frame = pl.DataFrame([s.alias(name) for s, name in zip(batch.columns, names, strict=True)])
+        frame = unstable.frame_of([s.alias(n) for s, n in zip(batch.columns, names, strict=True)])
         table = self._grouped(frame, pl.len().alias("n"), batch.may_stream)
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
@@ -78,7 +78,7 @@ class Counts(Statistic[Tables]):
     def _grouped(self, frame: pl.DataFrame, count: pl.Expr, stream: bool = False) -> pl.DataFrame:
         sums = [pl.col(name).sum() for name in self.sums]
         # A cast inside `agg` would turn off Polars' fast path.
-        query = frame.lazy().group_by(self.keys).agg(count, *sums).cast({"n": pl.Int64})
+        query = unstable.group_by(frame, self.keys).agg(count, *sums).cast({"n": pl.Int64})
         return query.collect(engine="streaming") if stream else unstable.collect_small(query)
 
     def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
@@ -105,7 +105,7 @@ def too_many_values() -> FeatureError:
 def count(statistic: Counts, *inputs: Value) -> Learning[pl.DataFrame]:
     """The finished table, sorted by its keys, with missing last."""
     tables = statistic.compacted((yield from ask(statistic, *inputs)))
-    return tables.parts[0].sort(statistic.keys, nulls_last=True)
+    return unstable.collect_small(tables.parts[0].lazy().sort(statistic.keys, nulls_last=True))
 
 
 class Frequent(NamedTuple):

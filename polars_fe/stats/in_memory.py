@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -14,8 +13,6 @@ from polars_fe.stats.base import Request
 from polars_fe.stats.job import Job, OnRows, listed
 from polars_fe.stats.source import Source
 
-# Below this, handing work to threads or to the streaming engine costs more than it gains.
-SMALL_ROWS = 30_000
 # A deeper plan runs in stages, which keeps Polars' recursion shallow.
 _DEEPEST_PLAN = 200
 
@@ -32,11 +29,9 @@ class InMemory(Source):
         self.rows: int = frame.height
         self._columns = frame.to_dict()
         self._computed: set[Value] = set()
-        is_large = frame.height >= SMALL_ROWS
+        is_large = frame.height >= unstable.SMALL_ROWS
         self._streams = is_large and not nested
-        self._threads = self._streams or (
-            is_large and threading.current_thread() is threading.main_thread()
-        )
+        self._threads = is_large and not unstable.is_polars_worker()
 
     def compute(self, values: Sequence[Value]) -> list[pl.Series]:
         if missing := [value for value in values if value.key not in self._columns]:

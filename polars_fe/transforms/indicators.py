@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe import checks, exprs
+from polars_fe import checks, exprs, unstable
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -90,6 +90,17 @@ def _column_names(p: Params) -> list[str]:
     return [f"{p.name}_{text}" for text in labels_of(p.table["category"]).fill_null("missing")]
 
 
+def _is_each_category(x: pl.Expr, p: Params) -> list[pl.Expr]:
+    categories = p.table["category"]
+    if p.is_inline and categories.dtype == p.dtype:
+        # An eager query would look up the codes again for each output.
+        return [x.eq_missing(p.of(categories.slice(i, 1))) for i in range(len(categories))]
+    # Every output reads the codes, so the narrower they are, the faster.
+    narrow = pl.UInt8 if len(categories) < 256 else pl.UInt32
+    code = p.bind(row_of(x, p).fill_null(len(categories)).cast(narrow))
+    return [code == unstable.number_literal(i) for i in range(len(categories))]
+
+
 @transform
 def one_hot(
     columns: Columns,
@@ -134,18 +145,14 @@ def one_hot(
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         names = _column_names(p)
-        # Every output reads the codes, so the narrower they are, the faster.
-        narrow = pl.UInt8 if len(names) < 256 else pl.UInt32
-        code = p.bind(row_of(x, p).fill_null(len(names)).cast(narrow))
         one, zero = pl.lit(1, kind), pl.lit(0, kind)
         if drop_first and not p.table["category"].has_nulls():
             zero = p.bind(pl.when(x.is_not_null()).then(zero))
         # A choice between two values is three times as fast as a cast of the comparison.
         return [
-            (name, pl.when(code == pl.lit(i, narrow)).then(one).otherwise(zero))
-            for i, name in enumerate(names)
-            if i or not drop_first
-        ]
+            (name, pl.when(is_it).then(one).otherwise(zero))
+            for name, is_it in zip(names, _is_each_category(x, p), strict=True)
+        ][drop_first:]
 
     def invert(outputs: Mapping[str, pl.Expr], p: Params) -> pl.Expr:
         names = _column_names(p)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from polars_fe import unstable
 from polars_fe.core.operation import Operation
 from polars_fe.graph import Value
 from polars_fe.stats.groups import Groups
@@ -31,7 +32,8 @@ def with_intervals(table: pl.DataFrame, x: Value, groups: Groups | None) -> pl.D
         return table
     if cut.learned.table is None or x.dtype != pl.UInt32 or cut.groups not in (None, groups):
         return table
-    edges = cut.learned.table.drop_nulls("edge").group_by("group").agg("edge")
+    by_group = unstable.group_by(cut.learned.table.drop_nulls("edge"), ["group"])
+    edges = unstable.collect_small(by_group.agg("edge"))
     texts = {g: intervals(own, cut.call.options["right_closed"]) for g, own in edges.rows()}
 
     def text(group: int, code: int | None) -> str | None:

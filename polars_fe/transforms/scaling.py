@@ -103,17 +103,10 @@ def normalize(columns: Columns, norm: str = "l2") -> Rule:
     checks.one_of("norm", norm, ("l1", "l2", "max"))
 
     def apply(xs: list[pl.Expr], p: Params) -> list[tuple[str, pl.Expr]]:
-        sizes = [pl.when(x.is_finite()).then(x.abs()).otherwise(0.0) for x in xs]
         if norm == "l2":
-            length = p.bind(_length(sizes, 1.0))
-            # Squares overflow or vanish far from one, so such rows are measured in another unit.
-            far = pl.when(length > 1).then(_length(sizes, 2.0**600))
-            length = (
-                pl.when(length.is_between(1e-140, 1e140))
-                .then(length)
-                .otherwise(far.otherwise(_length(sizes, 2.0**-600)))
-            )
+            length = _length(xs, p)
         else:
+            sizes = [pl.when(x.is_finite()).then(x.abs()).otherwise(0.0) for x in xs]
             length = pl.sum_horizontal(sizes) if norm == "l1" else pl.max_horizontal(sizes)
         length = p.bind(length)
         divisor = p.bind(pl.when(length > 0).then(length).otherwise(1.0))
@@ -122,6 +115,15 @@ def normalize(columns: Columns, norm: str = "l2") -> Rule:
     return Rule(apply, joint=True)
 
 
-def _length(sizes: list[pl.Expr], unit: float) -> pl.Expr:
-    scaled = sizes if unit == 1 else [size * (1 / unit) for size in sizes]
-    return pl.sum_horizontal(size**2 for size in scaled).sqrt() * unit
+def _length(xs: list[pl.Expr], p: Params) -> pl.Expr:
+    """Rows with NaN or infinities, or whose squares overflow or vanish, are measured again."""
+    squares = p.bind(pl.sum_horizontal(x * x for x in xs))
+    is_plain = squares.is_between(1e-280, 1e280)
+
+    def in_units(unit: float) -> pl.Expr:
+        finite = (pl.when(x.is_finite()).then((x * (1 / unit)) ** 2) for x in xs)
+        return pl.sum_horizontal(finite).sqrt() * unit
+
+    length = p.bind(pl.when(is_plain).then(squares.sqrt()).otherwise(in_units(1.0)))
+    far = pl.when(length > 1).then(in_units(2.0**600)).otherwise(in_units(2.0**-600))
+    return pl.when(length.is_between(1e-140, 1e140)).then(length).otherwise(far)
