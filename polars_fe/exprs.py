@@ -89,12 +89,12 @@ def _byte(number: int) -> pl.Expr:
 
 
 def edges_reached(x: pl.Expr, edges: list[float], *, right_closed: bool) -> pl.Expr:
-    """How many of a few rising edges each value passes; null for NaN."""
+    """How many of a few rising edges each value passes, as `UInt8`; null for NaN."""
     count: pl.Expr = pl.when(x.is_not_nan()).then(_byte(len(edges)))
     for passed, edge in reversed(list(enumerate(map(unstable.number_literal, edges)))):
         stays = x <= edge if right_closed else x < edge
         count = pl.when(stays).then(_byte(passed)).otherwise(count)
-    return count.cast(pl.UInt32)
+    return count
 
 
 def checked(result: pl.Expr, *, bad: pl.Expr, shown: pl.Expr, message: str) -> pl.Expr:

@@ -12,7 +12,7 @@ import polars_fe as fe
 from benches.cases import CASES
 from benches.contenders import call
 from benches.harness import measure
-from benches.report import markdown
+from benches.report import markdown, overview
 
 
 def test_every_public_function_has_a_benchmark():
@@ -50,3 +50,14 @@ def test_the_demo_sinks_features_for_the_late_months(tmp_path, capsys):
     features = pl.read_parquet(tmp_path / "features.parquet")
     assert set(features["month"]) == {10, 11, 12}
     assert features.drop("month", "late").null_count().row(0) == (0,) * 15
+
+
+def test_a_stopped_peer_gives_only_a_bound():
+    runs = [
+        {"name": "fitted", "ours": True, "seconds": 2.0, "peak_mb": 300},
+        {"name": "lazy", "ours": True, "over": 30},
+        {"name": "peer", "ours": False, "over": 30},
+    ]
+    result = {"case": "job", "data": "numbers", "rows": 5000, "columns": 5000, "runs": runs}
+    text = overview({"results": {"job, numbers, wide": result}})
+    assert text.endswith("| 2,000 / over 30 s<br>**>15×** peer |")

@@ -185,3 +185,10 @@ def test_is_missing_adds_a_column():
 def test_inverse_passes_through_repairs():
     step = fe.sqrt(fe.impute(fe.to_number(fe.mark_missing("x"))))
     assert undone(step, ["4", "?"]).to_list() == [4, 4]
+
+
+@pytest.mark.parametrize("mark", ["n/a", "not recorded at all", "überfällig"])
+def test_a_mark_of_any_length_matches_in_any_case(mark):
+    texts = [mark, mark.upper(), f" {mark.title()} ", mark.swapcase()[:-1] + mark[-1], mark + "x"]
+    result = pl.DataFrame({"t": texts}).select(fe.mark_missing("t", [mark.title()]))
+    assert result["t"].to_list() == [None, None, None, None, mark + "x"]

@@ -142,6 +142,7 @@ class Params:
         finite = distinct[distinct > -np.inf]
         if 0 < len(finite) <= _MOST_COMPARED_EDGES and self.wants_long_form():
             rank = exprs.edges_reached(x, finite.tolist(), right_closed=right_closed)
+            rank = rank.cast(pl.UInt32)
         else:
             index = unstable.bin_index(x, pl.Series(finite), right_closed=right_closed)
             rank = pl.when(x.is_not_nan()).then(index)

@@ -11,7 +11,7 @@ from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs
+from polars_fe import checks, exprs, unstable
 from polars_fe.core.call import Call
 from polars_fe.core.resolve import Columns, Schema, no_such_column, select_names
 from polars_fe.core.step import Candidates
@@ -191,7 +191,15 @@ def ranked(table: pl.DataFrame, better: Better = "higher") -> pl.DataFrame:
         merits = table["_merit"].to_numpy()
     else:
         merits = merit(table["score"].to_numpy(), better)
-    table = table.with_columns(pl.Series("_merit", rounded(merits))).fill_nan(None)
-    table = table.sort("_merit", "feature", descending=[True, False], nulls_last=True)
-    table = table.drop("_merit").with_row_index("rank", offset=1)
-    return table.select("feature", "score", "rank", pl.exclude("feature", "score", "rank"))
+    keys = unstable.frame_of(
+        [pl.Series("_merit", rounded(merits), nan_to_null=True), table["feature"]]
+    )
+    order = pl.arg_sort_by("_merit", "feature", descending=[True, False], nulls_last=True)
+    table = table[unstable.collect_small(keys.lazy().select(order)).to_series()]
+    columns = {
+        s.name: s.fill_nan(None) if s.dtype.is_float() else s for s in table if s.name != "_merit"
+    }
+    rank = pl.Series("rank", np.arange(1, len(table) + 1, dtype=np.uint32))
+    return unstable.frame_of(
+        [columns.pop("feature"), columns.pop("score"), rank, *columns.values()]
+    )

@@ -67,15 +67,14 @@ def narrowed(series: pl.Series, lows: Array, highs: Array, *, threads: bool = Fa
         under = [unstable.is_below(block, low) for low in lows]
         up_to = (unstable.is_below(block, high, or_at=True) for high in highs)
         inside = reduce(operator.or_, map(operator.xor, under, up_to))
-        return [block.count(), *(mask.sum() for mask in under)], block.filter(inside)
+        return [block.count(), *(int(mask.sum()) for mask in under)], block.filter(inside)
 
     starts = range(0, len(series) or 1, _BLOCK_ROWS)
     counts, parts = zip(*(in_parallel if threads else map)(of_block, starts), strict=True)
     size, *below = np.sum(counts, axis=0)
     kept = pl.concat(parts, rechunk=True)
-    return Narrowed(
-        size, kept, np.subtract(below, [unstable.is_below(kept, v).sum() for v in lows])
-    )
+    kept_below = [int(unstable.is_below(kept, low).sum()) for low in lows]
+    return Narrowed(size, kept, np.subtract(below, kept_below))
 
 
 def of_column(

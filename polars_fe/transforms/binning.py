@@ -101,7 +101,7 @@ def binarize(columns: Columns, threshold: float) -> Rule:
     """
     checks.number("threshold", threshold)
     return Rule(
-        lambda x, _: pl.when(x.is_not_nan()).then((x > float(threshold)).cast(pl.UInt8)),
+        lambda x, _: exprs.edges_reached(x, [float(threshold)], right_closed=True),
         gives=always(pl.UInt8),
     )
 

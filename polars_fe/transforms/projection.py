@@ -26,6 +26,9 @@ _NOISE = 1e-14
 # scikit-learn's cut-off for the singular values of a discriminant analysis.
 _LDA_TOLERANCE = 1e-4
 _TIED = 1e-9
+# From this width, finding all axes costs more than the scan. An eigenvalue of the covariance keeps
+# twelve digits down to this share of the largest.
+_MANY_COLUMNS, _LEAST_LEADING = 100, 1e-4
 # In standard deviations.
 _NEAR = 64
 
@@ -57,9 +60,8 @@ def pca(columns: Columns, n_components: int | float) -> Rule:
     def learn(data: Data) -> Learning[Learned]:
         _refuse_groups(data)
         products = require_rows((yield from cross_products(data.columns)), data.columns)
-        axes, spreads = _principal_axes(products)
+        axes, spreads, shares = _leading_axes(products, count) or _principal_axes(products)
         names = [x.name for x in data.columns]
-        shares = _shares(spreads)
         enough = int(np.searchsorted(shares.cumsum(), n_components + 1e-13, side="right")) + 1
         size = count or max(min(enough, len(axes)), 1)
         axes = _signed(axes, axes[:, np.argsort(names)], _largest)
@@ -140,18 +142,40 @@ def _numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{i + 1}" for i in range(count)]
 
 
-def _principal_axes(products: Products) -> tuple[Array, Array]:
-    """The axes that have any spread, as rows, and their standard deviations.
+def _deviations(products: Products) -> Array:
+    return np.asarray(np.sqrt(products.squares[0] / max(products.n[0] - 1, 1)) * products.unit[0])
+
+
+def _leading_axes(products: Products, count: int | None) -> tuple[Array, Array, Array] | None:
+    """`_principal_axes` for a few of many, from the covariance. None if one is too small for it."""
+    std, width = _deviations(products), products.unit.shape[1]
+    if count is None or width < _MANY_COLUMNS or 4 * count > width or not std.any():
+        return None
+    from scipy.linalg import eigh
+
+    relative = std / std.max()
+    covariance = np.nan_to_num(products.correlations()[0], copy=False) * np.outer(
+        relative, relative
+    )
+    values, vectors = eigh(covariance, subset_by_index=[width - count, width - 1])
+    if values[0] < _LEAST_LEADING * values[-1]:
+        return None
+    values, axes = values[::-1], vectors.T[::-1]
+    return axes * (std > 0), np.sqrt(values) * std.max(), values / covariance.trace()
+
+
+def _principal_axes(products: Products) -> tuple[Array, Array, Array]:
+    """The axes that have any spread, as rows, their standard deviations and shares of variance.
 
     Eigenvalues of the covariance would lose the small components of columns in mixed units. So
     this factors the correlations, and takes the singular values of the rescaled factor.
     """
-    std = np.sqrt(products.squares[0] / max(products.n[0] - 1, 1)) * products.unit[0]
+    std = _deviations(products)
     values, vectors = np.linalg.eigh(np.nan_to_num(products.correlations()[0]))
     real = values > _NOISE * values[-1]
     factor = (vectors[:, real] * np.sqrt(values[real])).T * std
     _, spreads, axes = np.linalg.svd(factor, full_matrices=False)
-    return axes * (std > 0), spreads
+    return axes * (std > 0), spreads, _shares(spreads)
 
 
 def _discriminant_axes(by_class: Products, whole: Products) -> tuple[Array, Array]:
@@ -257,7 +281,9 @@ def _combinations(
 
 
 def _weighted_sum(terms: Sequence[pl.Expr], weights: Array) -> pl.Expr:
-    parts = list(map(operator.mul, terms, map(unstable.number_literal, weights.tolist())))
+    parts: list[pl.Expr] = list(
+        map(operator.mul, terms, map(unstable.number_literal, weights.tolist()))
+    )
     while len(parts) > 1:
         parts = [reduce(operator.add, parts[i : i + _CHAIN]) for i in range(0, len(parts), _CHAIN)]
     return parts[0]
