@@ -38,7 +38,7 @@ def main(argv):
     add("--scale", type=float, default=1.0, help="shrink the tables, for a quick trial")
     add("--seed", type=int, default=0, help="draw other data")
     add("--budget", type=float, default=0.5, help="seconds of repeats for each contender")
-    add("--limit", type=int, default=120, help="seconds after which a contender is stopped")
+    add("--limit", type=int, default=120, help="seconds after which a peer is stopped")
     add("--folder", type=Path, default=Path("build/bench"), help="for cached data and results")
     add("--update", action="store_true", help="keep the saved results of cases that don't run")
     options = parser.parse_args(argv)

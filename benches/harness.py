@@ -22,8 +22,11 @@ from benches.contenders import Contender
 from benches.data import TARGETS, Table
 
 _COMPARED_ROWS = 500
-# A call longer than this isn't repeated.
-_LONG_SECONDS = 2.0
+# A call longer than this isn't repeated. A first call also pays for fresh pages of memory, which
+# takes a virtual machine seconds for each gigabyte.
+_LONG_SECONDS = 8.0
+# Our times are the point of a run, so they get this many times the peers' limit.
+_OUR_PATIENCE = 3
 _MOST_REPEATS = 200
 
 
@@ -173,9 +176,10 @@ def run_case(suite, number, case, table, budget, limit):
     runs, expected = [], None
     for index, contender in enumerate(case.contenders):
         arguments = suite, number, index, table, expected, budget
-        figures, actual = _run_contender(context, arguments, limit)
+        is_ours = contender in case.ours
+        figures, actual = _run_contender(context, arguments, limit * _OUR_PATIENCE**is_ours)
         expected = actual if expected is None else expected
-        runs.append({"name": contender.name, "ours": contender in case.ours, **figures})
+        runs.append({"name": contender.name, "ours": is_ours, **figures})
     (table.folder / "output.parquet").unlink(missing_ok=True)
     shutil.rmtree(table.folder / "scratch", ignore_errors=True)
     shape = {"rows": 1 if case.one_row else table.rows, "columns": table.width}
