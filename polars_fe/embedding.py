@@ -80,7 +80,8 @@ def tsne(
             random_state=seed,
         ).fit(points)
     axes = map(pl.Series, names, embedding.T)
-    return pl.DataFrame([rows.alias("row"), *axes, *drawn[len(inputs) :]])
+    others = (series.alias(x.name) for series, x in zip(drawn[len(inputs) :], carried, strict=True))
+    return pl.DataFrame([rows.alias("row"), *axes, *others])
 
 
 def _centred(points: Array) -> Array:

@@ -13,9 +13,18 @@ from polars_fe.errors import QUERY_CHECK_MARK
 _LONGEST_HASHED_TABLE = 4096
 
 
+def _is_pattern(name: str) -> bool:
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
+def plainly_named(series: pl.Series) -> pl.Series:
+    """Most methods of a series look it up with `pl.col`, and fail if its name is a pattern."""
+    return series.alias("") if _is_pattern(series.name) else series
+
+
 def column(name: str) -> pl.Expr:
     """The column of exactly this name, even where `pl.col` would read a pattern."""
-    if name == "*" or (name[:1] == "^" and name[-1] == "$"):
+    if _is_pattern(name):
         return pl.Expr.deserialize(StringIO(json.dumps({"Column": name})), format="json")
     return unstable.column(name)
 

@@ -222,7 +222,7 @@ def test_no_rows_and_no_columns_transform(name):
 
 
 @everything
-@pytest.mark.parametrize("column", ["*", "^.*$", 'l\'été "a b"'])
+@pytest.mark.parametrize("column", ["*", "^.*$", "^x$", 'l\'été "a b"'])
 def test_names_are_taken_literally(name, column):
     suited = TRANSFORMS[name][1] if name in TRANSFORMS else "x"
     values = table()[suited]
@@ -239,7 +239,7 @@ def test_names_are_taken_literally(name, column):
 
 @pytest.mark.parametrize("name", sorted(FOR_LABELS))
 def test_categories_are_taken_literally(name):
-    odd = sorted(["*", "^.*$", 'a "b"', "é ", "null"])
+    odd = sorted(["*", "^.*$", "^x$", 'a "b"', "é ", "null"])
     codes = WHOLE.rank("dense") - 1
     result, expected = run(name, pl.Series(odd)[codes]), run(name, "k" + codes.cast(pl.String))
     assert_same(numbers(result), numbers(expected))

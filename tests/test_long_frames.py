@@ -10,7 +10,7 @@ import polars_fe as fe
 from polars_fe.core.learned import LONG_ROWS
 from polars_fe.stats.threads import in_parallel
 from tests.catalogue import ROWS, TRANSFORMS, step_of, table
-from tests.helpers import assert_same
+from tests.helpers import assert_same, limited
 
 LONG = 620_000
 NORMAL = np.random.default_rng(0).normal(size=LONG)
@@ -113,3 +113,19 @@ def test_an_error_on_any_thread_reaches_the_caller():
     for bad in (0, 1, 49):
         with pytest.raises(ZeroDivisionError):
             in_parallel(lambda i, bad=bad: np.sort(NORMAL[:9999])[1 // (i - bad)], range(50))
+
+
+@pytest.mark.parametrize("name", ["*", "^x.$", ""])
+def test_a_name_is_never_a_pattern(name, tmp_path):
+    plain = pl.DataFrame({"x": COLUMNS["infinite last"]}).with_columns(y=PLACE % 2)
+    plain = plain.with_columns(plain["x"].scatter(5, None))
+    frame = plain.rename({"x": name})
+    for make in (fe.robust_scale, fe.bin_quantile, fe.standardize):
+        result = make(name).fit(frame).transform(frame)
+        assert result.rename({name: "x"}).equals(make("x").fit(plain).transform(plain))
+    frame.write_parquet(tmp_path / "x.parquet")
+    with limited(HELD_VALUES=10_000, BATCH_CELLS=100_000):
+        streamed = fe.robust_scale(name).fit(pl.scan_parquet(tmp_path / "x.parquet"))
+    assert streamed.params["value"].equals(fe.robust_scale("x").fit(plain).params["value"])
+    for score in (fe.correlation, fe.anova_f, fe.mutual_info):
+        assert score(frame, target="y")["score"].equals(score(plain, target="y")["score"])

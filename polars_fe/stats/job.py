@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe import limits, unstable
+from polars_fe import exprs, limits, unstable
 from polars_fe.errors import FeatureError
 from polars_fe.graph import Value, layered
 from polars_fe.stats.base import UNANSWERED, Batch, Request, Statistic
@@ -45,9 +45,7 @@ class Job:
     def summarize(self, columns: Mapping[str, pl.Series], first_row: int = 0) -> list[Any]:
         """Each statistic's summary of one batch, or the error that it met."""
         return [
-            _attempt(
-                statistic.summarize, Batch([columns[key] for key in keys], first_row, self.room)
-            )
+            _attempt(statistic.summarize, Batch(_inputs(columns, keys), first_row, self.room))
             for statistic, keys in self.statistics
         ]
 
@@ -60,7 +58,7 @@ class Job:
 
         def of_piece(piece: tuple[Task, range, int]) -> Any:
             (statistic, keys), own, start = piece
-            inputs = [columns[key].slice(start, own.step) for key in keys]
+            inputs = [series.slice(start, own.step) for series in _inputs(columns, keys)]
             batch = Batch(inputs, start, None, self.may_stream, count < threads)
             return _attempt(statistic.summarize, batch)
 
@@ -111,6 +109,10 @@ class Job:
         if self.layers:
             batch = unstable.collect_small(layered(batch.lazy(), self.layers))
         return batch.height, self.summarize(batch.to_dict(), first_row)
+
+
+def _inputs(columns: Mapping[str, pl.Series], keys: list[str]) -> list[pl.Series]:
+    return [exprs.plainly_named(columns[key]) for key in keys]
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:

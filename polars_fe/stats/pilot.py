@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_fe import limits
+from polars_fe import limits, unstable
 from polars_fe.stats.base import Batch, Statistic
 
 _MOST_ROWS = 1 << 19
@@ -22,13 +22,14 @@ def pilot_rows(columns: int) -> int:
 
 @dataclass(frozen=True)
 class Pilot(Statistic[list[pl.DataFrame]]):
-    """Draws about this `share` of the rows."""
+    """Draws about this `share` of the rows, into columns with these `names`."""
 
     share: float
+    names: tuple[str, ...]
     label = "pilot"
 
     def summarize(self, batch: Batch) -> list[pl.DataFrame]:
-        frame = pl.DataFrame(batch.columns)
+        frame = unstable.frame_of(list(map(pl.Series.alias, batch.columns, self.names)))
         random = np.random.default_rng(batch.first_row)
         size = random.binomial(len(frame), min(self.share, 1))
         return [frame[random.integers(len(frame), size=size)] if size else frame.clear()]

@@ -94,4 +94,4 @@ def sample(
     lottery = Lottery(max_rows or 2**62, seed, len(set(required)))
     drawn = lottery.winners((yield from ask(lottery, *inputs)))
     series = dict(zip(inputs, drawn.frame.rechunk().get_columns(), strict=True))
-    return Sample([series[value].alias(value.name) for value in values], drawn.rows)
+    return Sample([series[value] for value in values], drawn.rows)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe import limits, unstable
+from polars_fe import exprs, limits, unstable
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, sources_of, with_row_numbers
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
@@ -57,34 +57,31 @@ class Streamed(Source):
 
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
         """The requests, aimed with a pilot sample, and one for a fair pilot if there is none."""
-        holders = [
-            r for r in requests if isinstance(s := r.statistic, Statistic) and s.holds_values
-        ]
-        if not (read := sources_of([r.inputs[0] for r in holders], training=True)):
-            return requests, []
-        aimable = [
-            r for r, (s, _) in zip(holders, listed(holders)[0], strict=True) if s.wants_pilot()
-        ]
-        inputs = [request.inputs[0] for request in aimable]
-        is_plain = len(self.partitions) == 1 and is_plain_parquet(self.partitions[0])
+        holders = {
+            request: statistic
+            for request in requests
+            if isinstance(statistic := request.statistic, Statistic) and statistic.holds_values
+        }
+        read = sources_of([request.inputs[0] for request in holders], training=True)
+        is_plain = bool(read) and len(self.partitions) == 1 and is_plain_parquet(self.partitions[0])
         if self.rows is None and is_plain:
             self.rows = self.partitions[0].select(pl.len()).collect().item()
-        if self.rows is None or self.rows <= room:
+        if not read or self.rows is None or self.rows <= room:
             return requests, []
+        aimable = [request for request, statistic in holders.items() if statistic.wants_pilot()]
+        keys, size = tuple(value.key for value in read), pilot_rows(len(read))
         sample, pilots = self._pilot, []
-        if not {value.key for value in read} <= set(sample.columns):
-            size = pilot_rows(len(read))
-            pilots = [Request(Pilot(size / self.rows), tuple(read))]
+        if not set(keys) <= set(sample.columns):
+            pilots = [Request(Pilot(size / self.rows, keys), tuple(read))]
             if not (is_plain and aimable):
                 return requests, pilots
             sample = self.partitions[0].select(value.ref for value in read).head(size).collect()
+        columns = InMemory(sample).compute([request.inputs[0] for request in aimable])
         aimed = {
-            id(request): request._replace(statistic=statistic.aimed(series, self.rows, room))
-            for request, (statistic, _), series in zip(
-                aimable, listed(aimable)[0], InMemory(sample).compute(inputs), strict=True
-            )
+            request: Request(holders[request].aimed(series, self.rows, room), request.inputs)
+            for request, series in zip(aimable, map(exprs.plainly_named, columns), strict=True)
         }
-        return [aimed.get(id(request), request) for request in requests], pilots
+        return [aimed.get(request, request) for request in requests], pilots
 
     def first_rows(self, needed: bool) -> Sequence[int]:
         """The number of each partition's first row."""
