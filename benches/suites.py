@@ -175,6 +175,9 @@ _NEVER_WIDE = (
     "one_hot of given categories", "tf_idf", "keep_exhaustive", "aggregate", "keep_forward",
     "keep_backward", "keep_rfe", "keep_by_vote",
 )  # fmt: skip
+# A square table is singular: scikit-learn's `lda` fails on it, and NumPy's inverse gives negative
+# VIFs. Among so many columns, other folds put some target encodings beyond the usual noise.
+_NO_WIDE_PEER = ("lda", "vif", "target_encode, out of fold")
 
 
 def _huge(case):
@@ -196,7 +199,8 @@ def _every_size():
             yield replace(case, rows=10_000, one_row=True)
         yield from (replace(case, rows=10_000), case, _huge(case))
         if case.name not in _NEVER_WIDE:
-            yield replace(case, rows=5000, width=5000)
+            peers = [] if case.name in _NO_WIDE_PEER else case.peers
+            yield replace(case, rows=5000, width=5000, peers=peers)
 
 
 SUITES = {"targets": TARGETS, "large": list(_large()), "all": list(_every_size())}

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
+from sklearn.feature_selection import mutual_info_classif
 
 import polars_fe as fe
 from polars_fe.core.learned import LONG_ROWS
@@ -129,3 +130,9 @@ def test_a_name_is_never_a_pattern(name, tmp_path):
     assert streamed.params["value"].equals(fe.robust_scale("x").fit(plain).params["value"])
     for score in (fe.correlation, fe.anova_f, fe.mutual_info):
         assert score(frame, target="y")["score"].equals(score(plain, target="y")["score"])
+
+
+def test_neighbours_of_many_rows_equal_scikit_learn():
+    x, y = NORMAL[:50_000], (NORMAL[:50_000] + NORMAL[50_000:100_000] > 0.5).astype(int)
+    score = fe.mutual_info(pl.DataFrame({"x": x, "y": y}), target="y", method="knn")["score"]
+    np.testing.assert_allclose(score, mutual_info_classif(x[:, None], y, random_state=0), 0, 1e-5)

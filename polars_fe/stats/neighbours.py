@@ -13,6 +13,8 @@ from polars_fe.stats.base import Array
 from polars_fe.stats.moments import typical
 
 _NOISE = 1e-10
+# Points whose searches stay in the processor's cache.
+_BLOCK = 16_384
 
 
 def _scaled(values: Array) -> Array | None:
@@ -37,14 +39,26 @@ def _jittered(values: Array, random: np.random.Generator) -> Array:
 
 def _closer(everyone: Array, points: Array, radius: Array) -> Array:
     """How many of the sorted values lie closer to each point than its radius, itself too."""
-    radius = np.maximum(radius, np.finfo(float).tiny)
+    counts = np.empty(len(points), np.intp)
     padded = np.concatenate([[-np.inf], everyone, [np.inf]])
+    for start in range(0, len(points), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        counts[block] = _closer_in_block(padded, points[block], radius[block])
+    return counts
+
+
+def _closer_in_block(padded: Array, points: Array, radius: Array) -> Array:
+    radius = np.maximum(radius, np.finfo(float).tiny)
     # `points ± radius` rounds, so search a little wide, and settle the ends on the distances.
     wide = radius + 2 * np.finfo(float).eps * (np.abs(points) + radius)
-    ends = []
+    ends, lows, highs = [], points - wide, points + wide
+    # The points are in order, so they need only a short run of the values.
+    padded = padded[
+        padded.searchsorted(lows.min()) - 1 : padded.searchsorted(highs.max(), "right") + 1
+    ]
     for step, end in (
-        (1, padded.searchsorted(points - wide)),
-        (-1, padded.searchsorted(points + wide, "right") - 1),
+        (1, padded.searchsorted(lows)),
+        (-1, padded.searchsorted(highs, "right") - 1),
     ):
         end += step * (np.abs(padded[end] - points) >= radius)
         beyond = np.flatnonzero(np.abs(padded[end] - points) >= radius)
