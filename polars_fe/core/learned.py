@@ -85,6 +85,8 @@ class Params:
 
     def bind(self, expr: pl.Expr) -> pl.Expr:
         """Compute `expr` once, however often the formula mentions the result."""
+        if expr.meta.is_column():
+            return expr
         if self._bind:
             return self._bind(expr)
         value = Value(self.name, pl.Unknown(), self.formula(expr))

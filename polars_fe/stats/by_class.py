@@ -25,7 +25,7 @@ from polars_fe.stats.base import (
     with_nans,
 )
 from polars_fe.stats.moments import Moments, Spread, spread_by_group, typical
-from polars_fe.stats.tallies import Total, for_numpy
+from polars_fe.stats.tallies import Total, runs_for_numpy
 
 # A block of this many rows stays in cache, and BLAS doesn't start threads for it.
 _BLOCK_ROWS = 49_152
@@ -132,21 +132,19 @@ class ClassMoments(Statistic[Spread]):
         return Moments().merge(left, right)
 
 
-def _chunks(columns: Sequence[Value]) -> list[list[Value]]:
-    starts = range(0, len(columns), _COLUMNS_TOGETHER)
-    return [list(map(for_numpy, columns[start : start + _COLUMNS_TOGETHER])) for start in starts]
-
-
 def class_totals(columns: Sequence[Value], y: Value, classes: int) -> Learning[tuple[Array, Array]]:
     """The number of finite values, and their sum."""
     parts = yield from together(
         ask(ClassTotals(classes, tuple(x.name for x in chunk)), y, *chunk)
-        for chunk in _chunks(columns)
+        for chunk in runs_for_numpy(columns, _COLUMNS_TOGETHER)
     )
     totals = np.concatenate(parts)
     return totals[:, 0], totals[:, 1]
 
 
 def class_moments(columns: Sequence[Value], y: Value, classes: int) -> Learning[Spread]:
-    parts = yield from together(ask(ClassMoments(classes), y, *chunk) for chunk in _chunks(columns))
+    parts = yield from together(
+        ask(ClassMoments(classes), y, *chunk)
+        for chunk in runs_for_numpy(columns, _COLUMNS_TOGETHER)
+    )
     return Spread(*map(np.concatenate, zip(*parts, strict=True)))

@@ -14,7 +14,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
 from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, finite, together, with_nans
 from polars_fe.stats.moments import typical
-from polars_fe.stats.tallies import for_numpy
+from polars_fe.stats.tallies import for_numpy, runs_for_numpy
 from polars_fe.stats.target import Target
 
 # A block of this many cells stays in cache. Wide blocks still need enough rows to pay for a call.
@@ -380,11 +380,10 @@ def target_correlations(columns: Sequence[Value], y: Value) -> Learning[tuple[Ar
     """Each column's r with `y`, and the number of rows where both are finite."""
 
     def of_few(few: Sequence[Value]) -> Learning[Array]:
-        products = _as_pairs((yield from ask(PairwiseProducts(), *map(for_numpy, few), y)))
+        products = _as_pairs((yield from ask(PairwiseProducts(), *few, y)))
         with_y = products.take(np.flatnonzero(_pairs(len(few) + 1)[:, 1] == len(few))[:-1])
         return np.array([with_y.correlations()[:, 0, 1], with_y.n])
 
-    starts = range(0, len(columns), _COLUMNS_TOGETHER)
-    parts = yield from together(of_few(columns[at : at + _COLUMNS_TOGETHER]) for at in starts)
+    parts = yield from together(map(of_few, runs_for_numpy(columns, _COLUMNS_TOGETHER)))
     r, rows = np.concatenate(parts, axis=1)
     return r, rows.astype(np.int64)

@@ -31,7 +31,7 @@ from polars_fe.stats.base import (
     floats,
 )
 from polars_fe.stats.ranks import (
-    BRACKET_ERRORS,
+    bracket_reach,
     finite_numbers,
     narrowed,
     of_column,
@@ -310,7 +310,7 @@ class _Search:
             start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high, "left")
             share = (within + 0.5) / self.sizes[cell]
             centre = start + share * (stop - start)
-            reach = BRACKET_ERRORS * np.sqrt((stop - start) * share * (1 - share)) + 2
+            reach = bracket_reach(stop - start, share)
             first = np.maximum(np.floor(centre - reach).astype(int), start - 1)
             last = np.minimum(np.ceil(centre + reach).astype(int), stop)
             low = np.where(first >= start, sample[first], low)

@@ -25,6 +25,11 @@ _SAMPLE_STRIDE = 37
 _LEAST_SELECTED, _MOST_SELECTED_RANKS = 8192, 128
 
 
+def bracket_reach(sampled: Array | int, share: Array) -> Array:
+    """How many places of a sorted sample a bracket spans on each side of a share of it."""
+    return np.asarray(BRACKET_ERRORS * np.sqrt(sampled * share * (1 - share)) + 2)
+
+
 def ordered(keys: Array) -> Array:
     if keys.dtype != complex or not len(keys):
         return np.sort(keys)
@@ -105,7 +110,7 @@ def _brackets(series: pl.Series, levels: Array) -> tuple[Array, Array] | None:
     if len(levels) > _MOST_LEVELS:
         return None
     sample = np.sort(finite(floats(series.gather_every(_SAMPLE_STRIDE))))
-    reach = BRACKET_ERRORS * np.sqrt(len(sample) * levels * (1 - levels)) + 2
+    reach = bracket_reach(len(sample), levels)
     padded = np.concatenate([[-np.inf], sample, [np.inf]])
     lows, highs = (
         padded.take((levels * len(sample) + 1 + side).astype(int), mode="clip")

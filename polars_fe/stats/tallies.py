@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -136,3 +137,8 @@ def for_numpy(x: Value) -> Value:
     if isinstance(x.dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Float16 | pl.Null):
         return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
     return x
+
+
+def runs_for_numpy(columns: Sequence[Value], size: int) -> list[list[Value]]:
+    """The columns `for_numpy`, `size` at a time, for statistics whose columns share some work."""
+    return [list(map(for_numpy, columns[at : at + size])) for at in range(0, len(columns), size)]

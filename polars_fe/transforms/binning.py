@@ -69,8 +69,6 @@ def _useful_edges(
     kept[:, 1:] &= marks[:, 1:] > marks[:, :-1]
     # If all edges fell on one extreme, that value gets a bin to itself.
     tied = (low < high) & ~kept.any(axis=1)
-    if not (tied.any() or (low == high).any()):
-        return _edge_table(edges, kept)
     edges = edges.copy()
     edges[tied, 0] = (np.nextafter(high, low) if right_closed else np.nextafter(low, high))[tied]
     kept[tied, 0] = True

@@ -272,7 +272,7 @@ def _combinations(
     if len(weights) == 1:
         return [_weighted_sum(terms, weights[0])]
     if len(weights) <= _FEW_AXES and p.wants_long_form():
-        shared = [term if term.meta.is_column() else p.bind(term) for term in terms]
+        shared = list(map(p.bind, terms))
         return [_weighted_sum(shared, axis) for axis in weights]
     row = p.bind(pl.concat_arr(terms))
     # A dot product skips nulls.
