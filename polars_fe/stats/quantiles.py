@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.graph import Value
+from polars_fe.numerics.ranks import interpolate, ranks_around
 from polars_fe.stats.base import (
     Array,
     Batch,
@@ -219,10 +220,8 @@ def quantiles(
         found = yield from settling
     numbers = found.imag if groups else found
     under, over = numbers[lower], numbers[upper]
-    gap = over - under
-    between = np.where(share < 0.5, under + gap * share, over - gap * (1 - share))
     table = np.full((3, len(n), len(levels)), np.nan)
-    table[:, n > 0] = between, under, over
+    table[:, n > 0] = interpolate(under, over, share), under, over
     return Quantiles(n, *(table + 0.0))
 
 
@@ -266,17 +265,11 @@ def _places_in_column(n: int, levels: bytes, shrink: bool) -> _Places:
 
 
 def _places_in_groups(n: Array, levels: Array, shrink: bool) -> _Places:
-    present = n > 0
-    last = n[present, None] - 1
-    places = last * levels
-    if shrink:
-        places = np.where(last < len(levels), np.minimum(np.arange(len(levels)), last), places)
-    # A level such as 0.07 * 100 means a whole rank, not a hair beyond it.
-    places = np.where(np.abs(places - np.rint(places)) <= 4e-16 * places, np.rint(places), places)
-    first = (np.cumsum(n) - n)[present, None]
-    lower, upper = first + np.floor(places).astype(int), first + np.ceil(places).astype(int)
+    lower, upper, share = ranks_around(n[n > 0], levels, shrink)
+    first = (np.cumsum(n) - n)[n > 0, None]
+    lower, upper = first + lower, first + upper
     ranks = _distinct(lower, upper)
-    return _Places(ranks, ranks.searchsorted(lower), ranks.searchsorted(upper), places % 1)
+    return _Places(ranks, ranks.searchsorted(lower), ranks.searchsorted(upper), share)
 
 
 class _Search:
