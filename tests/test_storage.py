@@ -180,7 +180,7 @@ def test_the_file_is_strict_json_and_the_same_each_time(path):
     fitted = fe.Pipeline(fe.clip_iqr("x").over("g"), x.fill_null(math.nan)).fit(DF)
     twin, first = reloaded(fitted, path), path.read_bytes()
     content = json.loads(first, parse_constant=pytest.fail)
-    assert (content["format"], content["version"]) == ("polars_fe", 1)
+    assert (content["format"], content["version"]) == ("polars_fe", 2)
     twin.save(path)
     assert path.read_bytes() == first
     # Tools may indent it, sort its keys or change its line ends.

@@ -65,8 +65,8 @@ def test_truncated_foreign_edited_and_newer_files(text, load):
     for edit in (b'"bins":4', b'"bins":1e999'):
         with refused("edited"):
             load(data.replace(b'"bins":3', edit))
-    with refused("upgrade it to read format 2"):
-        load(data.replace(b'"version": 1', b'"version": 2'))
+    with refused("upgrade it to read format 3"):
+        load(data.replace(b'"version": 2', b'"version": 3'))
     with refused("nests at most"):
         load(b"[" * 1_000_000)
 

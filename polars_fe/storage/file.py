@@ -22,9 +22,11 @@ from polars_fe.pipeline.pause import collector_paused
 from polars_fe.pipeline.state import State
 from polars_fe.storage.document import from_document, to_document
 from polars_fe.storage.expressions import too_deep
+from polars_fe.storage.migrations import migrate
+from polars_fe.storage.shapes import a
 
 FORMAT = "polars_fe"
-VERSION = 1
+VERSION = 2
 _BEFORE_BODY, _AFTER_BODY = b',\n"pipeline": ', b"}\n"
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.S)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -87,13 +89,14 @@ def _decode(data: bytes) -> State:
             f"this polars_fe reads format {VERSION}; upgrade it to read format {version}"
         )
     document = content.get("pipeline")
-    is_known = type(version) is int and version == VERSION
+    is_known = type(version) is int and version >= 1
     if not is_known or not _is_intact(data, document, content.get("checksum")):
         raise FeatureError(
             "it was edited or damaged after it was saved, so its checksum or version is wrong; "
             "restore it, or fit and save again"
         )
     try:
+        migrate(a(dict, document), a(int, version))
         return from_document(document)
     except FeatureError:
         raise
