@@ -11,28 +11,18 @@ from polars_fe import checks
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.graph import Value
-from polars_fe.selection.least_squares import ALIASED, TIED, Regression, Split, last_best
+from polars_fe.numerics.inflation import Elimination, inflation_factors
+from polars_fe.selection.least_squares import ALIASED, TIED, last_best
 from polars_fe.selection.score import Measure, score, score_table
 from polars_fe.stats.base import Array, Learning
 from polars_fe.stats.cross_products import cross_products, require_rows
 
 
-def _regression(c: Candidates) -> Learning[tuple[Sequence[Value], Regression, int]]:
-    """The columns in name order, their regression on each other, and the complete rows."""
+def _correlations(c: Candidates) -> Learning[tuple[Sequence[Value], Array, int]]:
+    """The columns in name order, their correlations, and the number of complete rows."""
     columns = sorted(c.columns, key=lambda x: x.name)
     products = require_rows((yield from cross_products(columns)), columns)
-    r = np.nan_to_num(products.correlations()[0])
-    return columns, Regression(Split(r, r), np.ones(len(r), bool)), int(products.n[0])
-
-
-def _factors(fit: Regression) -> Array:
-    """Infinite for every member that is a combination of others, and NaN for a constant."""
-    spares = fit.members & ~fit.basis
-    factors = np.maximum(-fit.train.diagonal(), 1)
-    # A column outside the basis can stand in for each of those that it is made from.
-    freed = (fit.train[:, spares] ** 2).max(axis=1, initial=0) / factors
-    exact = spares | (freed > ALIASED) | (factors > 1 / ALIASED)
-    return np.where(fit.variances > 0, np.where(exact, np.inf, factors), np.nan)
+    return columns, products.correlations()[0], int(products.n[0])
 
 
 @score
@@ -48,8 +38,9 @@ def vif(columns: Columns | None = None) -> Measure:
     """
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
-        ordered, fit, rows = yield from _regression(c)
-        return score_table(ordered, _factors(fit), rows=np.full(len(ordered), rows))
+        ordered, r, rows = yield from _correlations(c)
+        factors = inflation_factors(r, rows - 1, ALIASED)
+        return score_table(ordered, factors, rows=np.full(len(ordered), rows))
 
     return Measure(learn, better="lower")
 
@@ -69,18 +60,17 @@ def drop_high_vif(threshold: float = 10, *, columns: Columns | None = None) -> C
     checks.number("threshold", threshold, 1)
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
-        ordered, fit, rows = yield from _regression(c)
+        ordered, r, rows = yield from _correlations(c)
         # Dropping the last infinite factor in turn leaves the basis that name order gives.
-        scores = _factors(fit)
-        fit = Regression(fit.split, fit.basis)
-        while fit.members.any():
-            factors = np.where(fit.members, np.maximum(-fit.train.diagonal(), 1), 0)
-            scores[fit.members] = factors[fit.members]
-            if factors.max() <= threshold * (1 + TIED):
-                break
-            fit.move(last_best(factors))
+        left, scores = Elimination(r, rows - 1, ALIASED), r.diagonal() * np.inf
+        while left.factors.max(initial=0) > threshold * (1 + TIED):
+            worst = last_best(left.factors)
+            scores[left.columns[worst]] = left.factors[worst]
+            left.drop(worst)
+        kept = np.isin(np.arange(len(r)), left.columns[left.factors > 0])
+        scores[kept] = left.factors[left.factors > 0].clip(1)
         reasons = np.select(
-            [fit.members, np.isnan(scores), np.isinf(scores)],
+            [kept, np.isnan(scores), np.isinf(scores)],
             [
                 f"its VIF is {threshold} or less",
                 f"it is constant on the {rows:,} complete rows",
@@ -88,6 +78,6 @@ def drop_high_vif(threshold: float = 10, *, columns: Columns | None = None) -> C
             ],
             f"its VIF was the highest, and above {threshold}",
         )
-        return score_table(ordered, scores, kept=fit.members, reason=reasons.tolist())
+        return score_table(ordered, scores, kept=kept, reason=reasons.tolist())
 
     return Choice(Measure(learn, better="lower").table, supervised=False)
