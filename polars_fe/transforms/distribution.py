@@ -20,8 +20,9 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule
 from polars_fe.core.transform import transform
+from polars_fe.numerics.power import nonzero, with_overall
 from polars_fe.stats.base import Array, Learning
-from polars_fe.stats.power import fit_curves, likelihoods, nonzero
+from polars_fe.stats.power import power_curves
 
 # Where power times spread exceeds this, `exp(t) - 1` is good to 1e-11 standard deviations.
 _PLAIN_EXP = 1e-5
@@ -124,8 +125,8 @@ def _learner(
     def learn(data: Data) -> Learning[Learned]:
         if lmbda is not None and not scaled:
             return Learned(**{"lambda": np.array([float(lmbda)])})
-        parts = yield from data.each_and_all(partial(likelihoods, data.x, signed, lmbda))
-        curves = fit_curves([each for part in parts for each in part], lmbda, scaled=scaled)
+        parts = yield from data.each_and_all(partial(power_curves, data.x, signed, lmbda, scaled))
+        curves = with_overall(parts, lmbda)
         hidden = {f"_{name}": values for name, values in curves._asdict().items()}
         return Learned(**{"lambda": hidden.pop("_lmbda")}, **(hidden if scaled else {}))
 
