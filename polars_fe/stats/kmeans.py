@@ -9,6 +9,8 @@ import numpy as np
 
 from polars_fe import checks
 from polars_fe.graph import Value
+from polars_fe.numerics.kmeans import cluster_starts
+from polars_fe.numerics.runs import runs_by_length
 from polars_fe.stats.base import (
     Array,
     Batch,
@@ -57,7 +59,7 @@ class CellContents(Statistic[Contents]):
         first = first[filled]
         excess, low, high = (np.full(len(n), empty) for empty in (0.0, np.inf, -np.inf))
         low[filled], high[filled] = values[first], values[first + n[filled] - 1]
-        excess[filled] = np.add.reduceat(values, first) - n[filled] * starts[filled]
+        excess[filled] = np.add.reduceat(values - starts.repeat(n), first)
         return Contents(n, excess, low, high)
 
     def merge(self, left: Contents, right: Contents) -> Contents:
@@ -84,43 +86,20 @@ def cluster_edges(
     cells = yield from ask(CellContents(keys), x, *([number] if number else []))
     keys, cells = keys[cells.n > 0], Contents(*(field[cells.n > 0] for field in cells))
     means = np.clip((keys.imag if groups else keys) + cells.excess / cells.n, cells.low, cells.high)
-    bounds = keys.real.searchsorted(np.arange(groups + 1)) if groups else [0, len(keys)]
-    for group in present:
-        own = slice(bounds[group], bounds[group + 1])
+    lengths = np.bincount(keys.real.astype(int)) if groups else np.array([len(keys)])
+    for group, own in runs_by_length(lengths):
         n, mean = cells.n[own], means[own]
-        firsts = _best_split(n, mean, min(clusters, len(n)))
-        shares = n / np.repeat(np.add.reduceat(n, firsts), np.diff(firsts, append=len(n)))
-        halves = np.add.reduceat(shares * mean, firsts) / 2
+        firsts = cluster_starts(n.astype(float), mean, clusters)
         # Midway between centres, but inside the gap between clusters, so that none is emptied.
-        under, over = cells.high[own][firsts[1:] - 1], cells.low[own][firsts[1:]]
+        flat = (firsts + np.arange(0, n.size, n.shape[1])[:, None]).ravel()
+        shares = n.ravel() / np.add.reduceat(n.ravel(), flat).repeat(np.diff(flat, append=n.size))
+        halves = np.add.reduceat(shares * mean.ravel(), flat).reshape(firsts.shape) / 2
+        cuts = own[:, :1] + firsts[:, 1:]
+        under, over = cells.high[cuts - 1], cells.low[cuts]
         gap = (
             (under, np.nextafter(over, under))
             if right_closed
             else (np.nextafter(under, over), over)
         )
-        edges[group, : len(under)] = np.clip(halves[:-1] + halves[1:], *gap)
+        edges[group, : cuts.shape[1]] = np.clip(halves[:, :-1] + halves[:, 1:], *gap)
     return edges
-
-
-def _best_split(n: Array, mean: Array, clusters: int) -> Array:
-    """The first cell of each cluster, in the split with the least weighted sum of squares."""
-    size = len(n)
-    places = mean / (np.abs(mean).max() or 1.0)
-    # `cost[j, i]` is that of cells i to j as one cluster. Distances from cell j itself keep their
-    # digits, however far away other cells lie.
-    gaps, weights = places[:, None] - places[::-1], np.tri(size)[:, ::-1] * n[::-1]
-    count, total, squares = (
-        terms.cumsum(axis=1) for terms in (weights, weights * gaps, weights * gaps * gaps)
-    )
-    cost = np.where(count > 0, squares - total * total / np.maximum(count, 1), np.inf)[
-        :, ::-1
-    ].copy()
-    best, choices = cost[:, 0], []
-    for _ in range(clusters - 1):
-        options = cost + np.append(np.inf, best[:-1])
-        choices.append(options.argmin(axis=1))
-        best = options[np.arange(size), choices[-1]]
-    firsts = [size]
-    for choice in reversed(choices):
-        firsts.append(choice[firsts[-1] - 1])
-    return np.array([0, *firsts[:0:-1]])
