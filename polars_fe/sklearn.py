@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,12 +14,14 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.core.call import Labels
+from polars_fe.core.operation import Operation
 from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.core.step import Drop, Fittable, Selection
 from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
-from polars_fe.frames import as_polars
+from polars_fe.frames import as_table
 from polars_fe.pipeline.pipeline import Pipeline
+from polars_fe.pipeline.state import State
 from polars_fe.stats.base import Array
 from polars_fe.stats.target import Task
 
@@ -38,8 +41,9 @@ _POSITION = re.compile(r"(?<![^ *])x(\d+)(?![^_ *^])")
 class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Fit a pipeline, or one step, inside scikit-learn's pipelines and searches.
 
-    `X` is a Polars, pandas or PyArrow table, or an array, whose columns are `x0`, `x1`, …
-    `y` is the target, under its own name if it has one that `X` lacks, and else `y`.
+    `X` is a table, a series, a list of dicts, or an array, whose columns are `x0`, `x1`, …
+    `y` is the target, under its own name if it has one that `X` lacks, and else `y`. Steps may
+    learn from it, but not change it: for that, use a `Transformer` in `TransformedTargetRegressor`.
     `fit_transform` gives out-of-fold values. The output is `fitted_.columns`: a float array, or a
     frame that keeps their types after `set_output`.
 
@@ -71,13 +75,21 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         frame, named = _frame_of(X)
         if not (named and hasattr(self, "feature_names_in_")):
-            if frame.width != self.n_features_in_:
-                raise FeatureError(
-                    f"X has {frame.width} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input"
-                )
-            frame = frame.rename(dict(zip(frame.columns, self._names, strict=True)))
+            frame = _renamed(frame, self._names)
         return self._output(frame, X, training=False)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The inputs that gave these outputs. Each must have come through steps with inverses."""
+        check_is_fitted(self)
+        outputs = self.fitted_.columns
+        _refuse_lost_inputs(self.fitted_.state, outputs, self._names)
+        frame, named = _frame_of(X)
+        if not (named and set(frame.columns) == set(outputs)):
+            frame = _renamed(frame, outputs)
+        inputs = self.fitted_.inverse_transform(frame)[:, self._names]
+        if self._container() == "default":
+            return inputs.to_numpy(writable=True)
+        return self._contained(inputs, X)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         check_is_fitted(self)
@@ -99,14 +111,15 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         frame, named = _frame_of(X)
         names, target = frame.columns, _target_of(y, frame)
         frame = frame if target is None else frame.with_columns(target)
-        self.fitted_ = self._pipeline().fit(
+        fitted = self._pipeline().fit(
             frame,
             target=None if target is None else target.name,
             passthrough=self.passthrough,
             task=self.task,
             progress=False,
         )
-        self._names, self.n_features_in_ = names, len(names)
+        _refuse_steps_on_target(fitted.state)
+        self.fitted_, self._names, self.n_features_in_ = fitted, names, len(names)
         if named:
             self.feature_names_in_ = np.asarray(names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -114,15 +127,20 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return frame
 
     def _output(self, frame: pl.DataFrame, X: Any, *, training: bool) -> Any:
-        # Scikit-learn would build the frame from a float array, and so lose the types.
-        own = getattr(self, "_sklearn_output_config", {})
-        container = own.get("transform", get_config()["transform_output"])
-        if container == "default":
+        if self._container() == "default":
             return self.fitted_.to_numpy(frame, training=training)
         features = self.fitted_.transform(frame, training=training)[:, self.fitted_.columns]
-        if container == "polars":
-            return features
-        table = features.to_pandas()
+        return self._contained(features, X)
+
+    def _container(self) -> str:
+        own = getattr(self, "_sklearn_output_config", {})
+        return str(own.get("transform", get_config()["transform_output"]))
+
+    def _contained(self, frame: pl.DataFrame, X: Any) -> Any:
+        # Scikit-learn would build the frame from a float array, and so lose the types.
+        if self._container() == "polars":
+            return frame
+        table = frame.to_pandas()
         return table.set_axis(X.index) if hasattr(X, "iloc") else table
 
     def _pipeline(self) -> Pipeline:
@@ -236,47 +254,60 @@ def _changed(step: Any, changes: dict[str, Any]) -> Any:
 
 def _frame_of(X: Any) -> tuple[pl.DataFrame, bool]:
     """The table, and whether its columns had names."""
-    if hasattr(X, "iloc") and X.ndim == 2 and not any(isinstance(c, str) for c in X.columns):
-        return _frame_of(X.set_axis(_positions(X.shape[1]), axis=1))[0], False
-    if isinstance(X, pl.LazyFrame) or hasattr(X, "columns") or hasattr(X, "scanner"):
-        with blaming("Transformer"):
-            frame = as_polars(X)
-            return frame.collect() if isinstance(frame, pl.LazyFrame) else frame, True
-    # NumPy would turn the numbers in a list of mixed rows into text.
-    rows = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-    array = check_array(rows, dtype=None, ensure_all_finite=False, input_name="X")
-    names = _positions(array.shape[1])
-    return pl.DataFrame([_series(*pair) for pair in zip(names, array.T, strict=True)]), False
+    with blaming("Transformer"):
+        return as_table(
+            X, partial(check_array, dtype=None, ensure_all_finite=False, input_name="X")
+        )
 
 
-def _positions(width: int) -> list[str]:
-    return [f"x{index}" for index in range(width)]
-
-
-def _series(name: str, values: Array) -> pl.Series:
-    if values.dtype != object:
-        return pl.Series(name, values)
-    # An array of objects marks missing text with NaN.
-    cells = [None if isinstance(cell, float) and np.isnan(cell) else cell for cell in values]
-    return pl.Series(name, cells, strict=False)
+def _renamed(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    if frame.width != len(names):
+        raise FeatureError(
+            f"X has {frame.width} features, but Transformer is expecting {len(names)} features as "
+            "input"
+        )
+    return frame.rename(dict(zip(frame.columns, names, strict=True)))
 
 
 def _target_of(y: Any, frame: pl.DataFrame) -> pl.Series | None:
     if y is None:
         return None
-    if hasattr(y, "to_frame") or hasattr(y, "columns"):
-        table, named = _frame_of(y if hasattr(y, "columns") else y.to_frame())
-        columns = [column if named else column.alias("") for column in table]
-    else:
-        array = np.asarray(y)
-        columns = [_series("", column) for column in array.reshape(len(array), -1).T]
+    with blaming("Transformer, `y`"):
+        table, named = as_table(y, lambda array: np.atleast_2d(np.asarray(array).T).T)
     # No step learns from several targets, but the others may precede a model that does.
-    if len(columns) != 1:
+    if table.width != 1:
         return None
-    (target,) = columns
+    target = table.to_series()
     must = f"have one value for each of the {frame.height:,} rows of `X`"
     checks.require(len(target) == frame.height, "y", must, len(target))
-    name = target.name if target.name and target.name not in frame.schema else "y"
+    name = target.name if named and target.name not in frame.schema else "y"
     while name in frame.schema:
         name += "_"
     return target.alias(name)
+
+
+def _refuse_steps_on_target(state: State) -> None:
+    for target in state.targets:
+        if target in state.outputs and (origin := state.outputs[target].origin):
+            raise FeatureError(
+                f"Transformer: scikit-learn gives the model the target {target!r} as it was, so a "
+                "step can't change it. Convert `y` beforehand, or wrap the model in "
+                "`TransformedTargetRegressor(model, transformer=Transformer(step))`, where the "
+                f"step's column is 'x0', got {state.steps[origin.step].text}"
+            )
+
+
+def _refuse_lost_inputs(state: State, outputs: Sequence[str], inputs: Sequence[str]) -> None:
+    """`fitted.inverse_transform` undoes what it can, but scikit-learn expects all of `X`."""
+    restored = {state.outputs[name] for name in outputs}
+    for operation in reversed(state.operations):
+        undoes = isinstance(operation, Operation) and operation.rule.invert is not None
+        if undoes and restored.intersection(operation.outputs or ()):
+            restored.update(operation.inputs)
+    for name in inputs:
+        if state.sources[name] not in restored:
+            raise FeatureError(
+                f"inverse_transform: column {name!r} can't be restored, since it was left out of "
+                "the output or went through a step that has no inverse; "
+                "`fitted_.inverse_transform` undoes what it can"
+            )

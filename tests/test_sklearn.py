@@ -8,15 +8,15 @@ import pytest
 from joblib.externals.loky import get_reusable_executor
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.datasets import load_wine
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler, TargetEncoder
+from sklearn.preprocessing import MinMaxScaler, PowerTransformer, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
@@ -37,7 +37,11 @@ def shops():
     return pd.DataFrame(columns, index=[7, 5, 9, 1])
 
 
-@estimator_checks.parametrize_with_checks([SCALER])
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    list(estimator_checks.estimator_checks_generator(SCALER)),
+    ids=lambda each: getattr(each, "func", type(each)).__name__,
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -88,9 +92,12 @@ def test_fit_transform_is_out_of_fold():
     X = pl.DataFrame({"city": random.choice(list("abcdef"), 90), "fold": np.arange(90) % 3})
     y = random.normal(size=90)
     encoder = Transformer(fe.target_encode("city", folds="fold", smooth=2.0), passthrough="fold")
-    reference = TargetEncoder(smooth=2.0, cv=PredefinedSplit(X["fold"].to_numpy()))
-    np.testing.assert_allclose(encoder.fit_transform(X, y), reference.fit_transform(X[["city"]], y))
-    np.testing.assert_allclose(encoder.transform(X), reference.transform(X[["city"]]))
+    cities, reference = X[["city"]].to_numpy(), TargetEncoder(smooth=2.0)
+    out_of_fold = encoder.fit_transform(X, y)
+    for train, test in PredefinedSplit(X["fold"].to_numpy()).split():
+        expected = reference.fit(cities[train], y[train]).transform(cities[test])
+        np.testing.assert_allclose(out_of_fold[test], expected)
+    np.testing.assert_allclose(encoder.transform(X), reference.fit(cities, y).transform(cities))
 
 
 def test_selection_happens_inside_each_fold():
@@ -187,3 +194,68 @@ def test_the_target_never_replaces_a_feature():
 def test_an_unfitted_transformer_says_so(shops):
     with pytest.raises(NotFittedError):
         SCALER.transform(shops)
+
+
+def test_rows_of_mixed_cells_keep_their_values():
+    rows = [[np.int64(1), "a"], [2.5, np.nan]]
+    result = Transformer(fe.ordinal("x1")).fit_transform(rows)
+    np.testing.assert_array_equal(result, [[1, 0], [2.5, np.nan]])
+
+
+def test_a_masked_cell_is_missing():
+    X = np.ma.array([[1.0], [99.0], [3.0]], mask=[[0], [1], [0]])
+    assert Transformer(fe.impute("x0")).fit_transform(X).tolist() == [[1], [2], [3]]
+
+
+def test_records_and_single_columns(shops):
+    expected = pd.get_dummies(shops["city"], dtype=float)
+    encoder = Transformer(fe.one_hot("city"))
+    records = shops[["city"]].to_dict("records")
+    np.testing.assert_array_equal(encoder.fit_transform(records), expected)
+    np.testing.assert_array_equal(encoder.transform(records[1]), expected[1:2])
+    by_name = ColumnTransformer([("fe", encoder, "city")])
+    np.testing.assert_array_equal(by_name.fit_transform(shops), expected)
+
+
+def test_the_target_may_come_in_any_container(shops):
+    encoder, y = Transformer(fe.target_encode("city")), [1, 0, 1, 0]
+    expected = encoder.fit(shops, np.array(y)).transform(shops)
+    ordered = pd.Categorical.from_codes(y, ["low", "high"], ordered=True)
+    for other in (y, ordered, pd.Series(ordered), pd.Series(y, dtype="category"), pl.Series(y)):
+        np.testing.assert_allclose(encoder.fit(shops, other).transform(shops), expected)
+
+
+@pytest.mark.parametrize("step", [fe.log("price"), pl.col("price") * 2, fe.winsorize("price")])
+def test_a_step_on_the_target_is_refused(shops, step):
+    with pytest.raises(fe.FeatureError, match=r"'price'.*TransformedTargetRegressor"):
+        Transformer(step).fit(shops[["city"]], shops["price"])
+
+
+@pytest.mark.parametrize("container", ["default", "pandas"])
+def test_a_transformed_target_equals_scikit_learns_own(wine, container):
+    X, y = wine[0][["alcohol", "ash"]], wine[0]["proline"]
+
+    def predicted(transformer):
+        model = TransformedTargetRegressor(LinearRegression(), transformer=transformer)
+        return model.fit(X, y).predict(X)
+
+    with config_context(transform_output=container):
+        ours = predicted(Transformer(fe.box_cox("x0")))
+    np.testing.assert_allclose(ours, predicted(PowerTransformer("box-cox")), rtol=1e-6)
+
+
+def test_the_inverse_restores_the_inputs(shops):
+    encoder = Transformer(fe.Pipeline(fe.one_hot("city"), fe.log("price")))
+    restored = encoder.inverse_transform(encoder.fit_transform(shops))
+    np.testing.assert_allclose(restored[:, 0].astype(float), shops["price"])
+    assert list(restored[:, 1]) == list(shops["city"])
+    features = encoder.set_output(transform="pandas").transform(shops)
+    pd.testing.assert_frame_equal(encoder.inverse_transform(features.iloc[:, ::-1]), shops)
+
+
+@pytest.mark.parametrize("step", [pl.col("x0").log(), fe.log(pl.col("x0") + 1), fe.drop("x0")])
+def test_an_inverse_that_would_stop_halfway_is_refused(step):
+    transformer = Transformer(step)
+    features = transformer.fit_transform([[1.0, 2.0], [3.0, 4.0]])
+    with pytest.raises(fe.FeatureError, match="column 'x0' can't be restored"):
+        transformer.inverse_transform(features)
