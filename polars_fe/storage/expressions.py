@@ -157,13 +157,22 @@ def _checked_arrow(data: bytes) -> bytes:
     expect(b"ARROW:extension" not in data, "Arrow data of a plain type", "an extension type")
     table = pa.ipc.open_stream(data).read_all()
     expect(table.num_columns == 1, "one column of Arrow data", table.num_columns)
-    if max(table.num_rows, table.nbytes) > limits.FILE_BYTES:
-        raise LimitError(f"a literal takes more than {limits.FILE_BYTES:,} bytes")
+    _check_size(max(table.num_rows, table.get_total_buffer_size()))
     table.validate(full=True)
-    sink = io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
+
+    def written(sink: Any) -> Any:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    # A buffer that many fields share was counted once, but is written for each.
+    _check_size(written(pa.MockOutputStream()).size())
+    return bytes(written(io.BytesIO()).getvalue())
+
+
+def _check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise LimitError(f"a literal takes more than {limits.FILE_BYTES:,} bytes")
 
 
 def _refused(what: str) -> FeatureError:
