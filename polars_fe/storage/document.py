@@ -25,6 +25,7 @@ from polars_fe.pipeline.state import State, StepRecord
 from polars_fe.stats.checksum import Order
 from polars_fe.stats.groups import Folds, Groups
 from polars_fe.storage import expressions, values
+from polars_fe.storage.repeatable import check_repeatable
 from polars_fe.storage.shapes import a, expect, item, list_of
 
 
@@ -124,6 +125,7 @@ class _Writer:
         }
         if isinstance(operation, Expression):
             with blaming(_brief(operation.text)):
+                check_repeatable(operation, across_versions=self.codec is _WRITE)
                 record["type"] = self.codec.dtype(operation.outputs[0].dtype)
                 record["text"] = operation.text
                 record["expression"] = self.codec.expression(operation.expr)
