@@ -16,15 +16,18 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_fe import checks, limits
+from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.pipeline.fitted import FittedPipeline
 from polars_fe.pipeline.pipeline import Pipeline
 from polars_fe.pipeline.planner import fit_source
+from polars_fe.pipeline.state import State
 from polars_fe.stats.job import Job, OnRows
 from polars_fe.stats.streamed import Streamed
 from polars_fe.stats.target import Task
+from polars_fe.storage.repeatable import check_repeatable
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -57,7 +60,10 @@ def fit(
     with blaming("dask.fit"):
         steps = Pipeline(pipeline).steps  # type: ignore[arg-type]
         source = _OnCluster(partitions, client)
-    return FittedPipeline(fit_source(steps, source, target, passthrough, task, progress))
+    state = fit_source(steps, source, target, passthrough, task, progress)
+    with blaming("dask.fit"):
+        _check_same_on_workers(state)
+    return FittedPipeline(state)
 
 
 def sink_parquet(
@@ -72,7 +78,7 @@ def sink_parquet(
     """Transform each partition into one file in `folder`, and return their paths, in order.
 
     The folder must be new or empty, on a file system that the workers share with this process.
-    It gets its files all at once, or none. `options` go to `LazyFrame.sink_parquet`.
+    It gets its files once all are written, or none. `options` go to `LazyFrame.sink_parquet`.
 
     >>> from polars_fe import dask
     >>> dask.sink_parquet(fitted, parts, "features", client=client)  # doctest: +SKIP
@@ -80,6 +86,7 @@ def sink_parquet(
     with blaming("dask.sink_parquet"):
         checks.require(isinstance(fitted, FittedPipeline), "fitted", "come from `fit`", fitted)
         checks.require(not options.keys() & {"lazy", "mkdir"}, "options", "be Parquet's", options)
+        _check_same_on_workers(fitted.state)
         destination = _vacant(folder)
         source = _OnCluster(partitions, client)
         starts = source.first_rows(bool(training and fitted.state.order))
@@ -108,22 +115,41 @@ def _vacant(folder: str | os.PathLike[str]) -> Path:
 
 @contextmanager
 def _staged(destination: Path) -> Iterator[Path]:
-    """A hidden folder, which becomes the destination if all goes well."""
-    staging = destination.with_name(f".{destination.name}.{uuid.uuid4().hex}.partial")
+    """A hidden folder, whose files reach the destination if all goes well.
+
+    A new destination is that folder, renamed. One that exists holds it instead, and so keeps its
+    owner, its mode and its place, even as a mount or a working folder.
+    """
+    exists = destination.exists()
+    home = destination if exists else destination.parent
+    staging = home / f".{destination.name[:50]}.{uuid.uuid4().hex}.partial"
     staging.mkdir(parents=True)
+    moved: list[Path] = []
     try:
         yield staging
         # A worker that died left its draft behind.
         for draft in staging.glob("*.partial"):
             draft.unlink()
-        if destination.exists():
-            destination.rmdir()
-        staging.rename(destination)
+        if exists:
+            for file in sorted(staging.glob("*.parquet")):
+                moved.append(file.rename(destination / file.name))
+        else:
+            staging.rename(destination)
     except BaseException:
-        # A cancelled task may still be running. Once the folder has moved, it can't add a file.
-        doomed = staging.rename(staging.with_suffix(".failed"))
-        shutil.rmtree(doomed, ignore_errors=True)
+        for file in moved:
+            file.unlink()
         raise
+    finally:
+        if staging.exists():
+            # A cancelled task may still be running. Once the folder has moved, it can't add a file.
+            shutil.rmtree(staging.rename(staging.with_suffix(".done")), ignore_errors=True)
+
+
+def _check_same_on_workers(state: State) -> None:
+    for operation in state.operations:
+        if isinstance(operation, Expression):
+            with blaming(operation.text):
+                check_repeatable(operation, across_versions=False)
 
 
 class _OnCluster(Streamed):

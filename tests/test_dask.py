@@ -189,6 +189,30 @@ def test_the_sink_takes_an_empty_folder_but_no_other(client, df, parts, tmp_path
         fe_dask.sink_parquet(fitted, parts, f"file://{tmp_path}/url", client=client)
 
 
+@pytest.mark.parametrize("name", [".", "../out"])
+def test_an_existing_folder_stays_as_it_was(client, df, parts, tmp_path, monkeypatch, name):
+    fitted, folder = fe.standardize("x").fit(df), tmp_path / "out"
+    folder.mkdir(mode=0o700)
+    before = folder.stat()
+    monkeypatch.chdir(folder)
+    failing = [*parts, parts[0].with_columns(z=pl.col("city").cast(pl.Float64))]
+    with pytest.raises(fe.FeatureError, match="conversion"):
+        fe_dask.sink_parquet(fitted, failing, name, client=client)
+    assert os.listdir() == []
+    paths = fe_dask.sink_parquet(fitted, parts, name, client=client)
+    assert sorted(os.listdir()) == [path.name for path in paths]
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert_frame_equal(pl.read_parquet(paths), fitted.transform(df))
+
+
+def test_codes_that_differ_between_workers_are_refused(client, df, parts, tmp_path):
+    codes = fe.Pipeline(pl.col("shop").to_physical(), fe.standardize("shop"))
+    with pytest.raises(fe.FeatureError, match=r"shop.*each process"):
+        fe_dask.fit(codes, parts, client=client)
+    with pytest.raises(fe.FeatureError, match=r"shop.*each process"):
+        fe_dask.sink_parquet(codes.fit(df), parts, tmp_path / "out", client=client)
+
+
 def test_partitions_are_matched_by_name(client, df, parts):
     parts[2] = parts[2].select(df.columns[::-1])
     step = fe.standardize(cs.float())
