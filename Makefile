@@ -1,9 +1,21 @@
 PYTHON ?= python3
+OLDEST_PYTHON ?= python$(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyproject.toml)
+# With micromamba, the newest Python is fetched from conda-forge.
+NEWEST_PYTHON ?= $(if $(shell command -v micromamba),.venv-python/bin/python,$(PYTHON))
 
-.PHONY: test lint demo bench docs
+.PHONY: test test-oldest test-newest lint demo bench docs
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -q -n 2
+
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -n 2
+
+# Upgraded on each run, since releases come out while this project stands still.
+test-newest: .venv-newest/ready
+	.venv-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager \
+		--editable ".[dev]" "polars[rt64]"
+	.venv-newest/bin/pytest -n 2
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .
@@ -19,6 +31,20 @@ demo: .venv-demo/ready
 # A pinned OpenBLAS kernel would slow the peers.
 bench: .venv-bench/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benches $(ARGS)
+
+.venv-oldest/ready: pyproject.toml .ci/oldest.py
+	@$(OLDEST_PYTHON) --version || { echo "Install $(OLDEST_PYTHON), or set OLDEST_PYTHON."; exit 1; }
+	$(OLDEST_PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/python .ci/oldest.py > .venv-oldest/minimums.txt
+	.venv-oldest/bin/pip install --quiet --editable ".[dev]" --requirement .venv-oldest/minimums.txt
+	touch $@
+
+.venv-newest/ready: pyproject.toml | $(filter .venv-python/%,$(NEWEST_PYTHON))
+	$(NEWEST_PYTHON) -m venv --clear .venv-newest
+	touch $@
+
+.venv-python/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-python --channel conda-forge python
 
 .PRECIOUS: .venv-%/ready
 .venv-%/ready: pyproject.toml

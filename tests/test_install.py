@@ -39,7 +39,7 @@ def test_the_readme_runs_outside_the_checkout(origin, tmp_path):
         cwd=tmp_path,
     )
     script = "\n".join([*python_blocks(ROOT / "README.md"), "print(fe.__file__)"])
-    installed = Path(run(python, "-c", script, cwd=tmp_path).splitlines()[-1])
+    installed = Path(run(python, "-I", "-c", script, cwd=tmp_path).splitlines()[-1])
     assert installed.is_relative_to(tmp_path) and installed.with_name("py.typed").exists()
 
 
