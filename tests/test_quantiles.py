@@ -48,7 +48,7 @@ def test_quantiles_equal_numpy_under_a_tiny_budget(shape, rows, levels, groups, 
     expected = [reference(values[group == g], levels) for g in range(groups or 1)]
     with limited(HELD_VALUES=room, HELD_VALUES_PER_COLUMN=1, BATCH_CELLS=900) as patch:
         # Brackets with no margin miss, which runs the retries.
-        patch.setattr("polars_fe.stats.ranks.BRACKET_ERRORS", errors)
+        patch.setattr("polars_fe.numerics.ranks.BRACKET_ERRORS", errors)
         for source in (Streamed([frame.lazy()]), InMemory(frame)):
             found = source.learn(quantiles(X, np.array(levels), GROUP if groups else None, groups))
             np.testing.assert_allclose(found.values, expected, rtol=1e-14, atol=1e-12)
@@ -93,7 +93,7 @@ def test_a_pilot_saves_scans_of_parquet_and_changes_no_result(shape, tmp_path):
 
 
 def test_a_bracket_that_misses_in_memory_costs_no_digit(monkeypatch):
-    monkeypatch.setattr("polars_fe.stats.ranks.BRACKET_ERRORS", 0.0)
+    monkeypatch.setattr("polars_fe.numerics.ranks.BRACKET_ERRORS", 0.0)
     values, levels = np.random.default_rng(0).lognormal(size=600_000), np.array([0.5, 0.25, 0.75])
     found = InMemory(pl.DataFrame({"x": values})).learn(quantiles(X, levels))
     np.testing.assert_allclose(found.values[0], np.quantile(values, levels), rtol=1e-14)

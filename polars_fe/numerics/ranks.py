@@ -6,6 +6,9 @@ import numpy as np
 
 from polars_fe.numerics import Array
 
+# A bracket reaches this many standard errors to each side of a rank's place in the sample.
+BRACKET_ERRORS = 4.5
+
 
 def ranks_around(counts: Array, levels: Array, shrink: bool = False) -> tuple[Array, Array, Array]:
     """The ranks below and above each level, and its share of the way between them.
@@ -22,7 +25,45 @@ def ranks_around(counts: Array, levels: Array, shrink: bool = False) -> tuple[Ar
     return np.floor(places).astype(int), np.ceil(places).astype(int), places % 1
 
 
+def brackets(sample: Array, low: Array, high: Array, share: Array) -> tuple[Array, Array]:
+    """Narrow each open range to values that very likely surround a share of the data inside it.
+
+    `sample` is sorted, and not empty. An end stays where the sample has nothing safe to offer.
+    """
+    start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high)
+    centre = start + share * (stop - start)
+    reach = BRACKET_ERRORS * np.sqrt((stop - start) * share * (1 - share)) + 2
+    first, last = np.floor(centre - reach).astype(int), np.ceil(centre + reach).astype(int)
+    return (
+        np.where(first >= start, sample.take(first, mode="clip"), low),
+        np.where(last < stop, sample.take(last, mode="clip"), high),
+    )
+
+
 def interpolate(under: Array, over: Array, share: Array) -> Array:
     """Measured from the nearer end, as `np.quantile` does, so that both ends are exact."""
     gap = over - under
     return np.asarray(np.where(share < 0.5, under + gap * share, over - gap * (1 - share)))
+
+
+def ordered(keys: Array) -> Array:
+    """Sorted. Complex keys are `group + value * i`, and sort by group first."""
+    if keys.dtype != complex or not len(keys):
+        return np.sort(keys)
+    # Two sorts of plain numbers beat NumPy's comparison sort of complex ones.
+    keys = keys[np.argsort(keys.imag)]
+    packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
+    packed.sort()
+    return np.take(keys, packed & 0xFFFFFFFF)
+
+
+def distinct(*arrays: Array) -> Array:
+    """The sorted union; `np.unique` hashes, which takes seconds on a million ranks."""
+    values = np.sort(np.concatenate(arrays, axis=None))
+    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
+
+
+def covered(starts: Array, stops: Array, length: int) -> Array:
+    """A mask of the places that lie in any of the ranges."""
+    changes = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
+    return np.cumsum(changes[:length]) > 0

@@ -10,6 +10,7 @@ import numpy as np
 from polars_fe import checks
 from polars_fe.graph import Value
 from polars_fe.numerics.kmeans import cluster_starts
+from polars_fe.numerics.ranks import ordered
 from polars_fe.numerics.runs import runs_by_length
 from polars_fe.stats.base import (
     Array,
@@ -23,7 +24,6 @@ from polars_fe.stats.base import (
     no_values,
 )
 from polars_fe.stats.quantiles import quantiles
-from polars_fe.stats.ranks import ordered
 
 MOST_CLUSTERS = 256
 _LEVELS = np.linspace(0, 1, 512)

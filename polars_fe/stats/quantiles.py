@@ -20,7 +20,14 @@ import numpy as np
 import polars as pl
 
 from polars_fe.graph import Value
-from polars_fe.numerics.ranks import interpolate, ranks_around
+from polars_fe.numerics.ranks import (
+    brackets,
+    covered,
+    distinct,
+    interpolate,
+    ordered,
+    ranks_around,
+)
 from polars_fe.stats.base import (
     Array,
     Batch,
@@ -31,28 +38,24 @@ from polars_fe.stats.base import (
     finite_by_group,
     floats,
 )
-from polars_fe.stats.ranks import (
-    bracket_reach,
-    finite_numbers,
-    narrowed,
-    of_column,
-    ordered,
-    select,
-)
+from polars_fe.stats.ranks import bracketed, finite_numbers, select, select_finite
 
 # With more brackets than this, sorting beats a pass for each.
 _MOST_BRACKETS = 12
 _AMPLE_SAMPLE = 1 << 19
 
 
-class Tally(NamedTuple):
-    """`kept` holds one in `stride` of the values in watched cells."""
+class CellCounts(NamedTuple):
+    """The `sizes` of the groups, and how many values lie below and up to each edge.
+
+    `kept` holds one in `stride` of the values in watched cells, so as to fit in `room`.
+    """
 
     sizes: Array
     below: Array
     up_to: Array
     kept: list[Array]
-    held: int
+    kept_count: int
     stride: int
     room: int
     cells: Cells
@@ -61,13 +64,13 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cells(Statistic[Tally]):
-    """Cell `i` lies strictly between edges `i - 1` and `i`."""
+class Cells(Statistic[CellCounts]):
+    """Cell `i` lies strictly between edges `i - 1` and `i`. A bracket is a run of watched cells."""
 
     edges: Array
     watched: Array
     groups: int
-    ranks: int
+    ranks_sought: int
     # Set on the first scan, whose ranks aren't known yet.
     levels: Array | None = None
     shrink: bool = False
@@ -84,70 +87,69 @@ class Cells(Statistic[Tally]):
         if len(sample) < 64 or stride < 2:
             return self
         none, size = np.zeros(0, int), len(sample) * stride
-        guess = Tally(np.array([size]), none, none, [sample], len(sample), stride, room, self)
-        return _Search(guess, _distinct((self.levels * (size - 1)).astype(int))).next_cells()
+        guess = CellCounts(np.array([size]), none, none, [sample], len(sample), stride, room, self)
+        return _RankSearch(guess, distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
-    def summarize(self, batch: Batch) -> Tally:
+    def summarize(self, batch: Batch) -> CellCounts:
         # If all the data is here, finish the search, as this runs on a thread of its own.
-        is_whole, series = batch.room is None, batch.columns[0]
-        skipped: Array | int = 0
-        if self.groups:
-            values, group = finite_by_group(*batch.columns)
-            sizes = np.bincount(group, minlength=self.groups)
-            keys = np.empty(len(values), complex)
-            keys.real, keys.imag = group, values
-            if is_whole:
-                return self._answered(sizes, select(keys, self._wanted(sizes)))
-        elif is_whole:
+        if not self.groups:
+            series = batch.columns[0]
+            if batch.room is not None:
+                return self._counted(*self._worth_sorting(series), batch.room)
             assert self.levels is not None
-            size, found = of_column(series, self.levels, self._wanted, threads=batch.has_threads)
+            size, found = select_finite(series, self.levels, self._ranks_for, batch.has_threads)
             return self._answered(np.array([size]), found)
-        else:
-            sizes, keys, skipped = self._narrowed(series)
-        below, up_to, inside = self._count(keys)
-        below, up_to = below + skipped, up_to + skipped
-        # Progress needs a few sampled values per rank, however small the budget.
-        room = max(batch.room or 1, 8 * self.ranks)
-        return _within_room(Tally(sizes, below, up_to, [inside], len(inside), 1, room, self))
+        values, group = finite_by_group(*batch.columns)
+        sizes = np.bincount(group, minlength=self.groups)
+        keys = np.empty(len(values), complex)
+        keys.real, keys.imag = group, values
+        if batch.room is None:
+            return self._answered(sizes, select(keys, self._ranks_for(sizes)))
+        return self._counted(sizes, keys, 0, batch.room)
 
-    def _wanted(self, sizes: Array | int) -> Array:
+    def _ranks_for(self, sizes: Array | int) -> Array:
         assert self.levels is not None
         return _places(np.atleast_1d(sizes), self.levels, self.shrink).ranks
 
-    def _answered(self, sizes: Array, answer: Array) -> Tally:
-        return Tally(sizes, sizes[:0], sizes[:0], [], 0, 1, 0, self, answer)
+    def _answered(self, sizes: Array, answer: Array) -> CellCounts:
+        return CellCounts(sizes, sizes[:0], sizes[:0], [], 0, 1, 0, self, answer)
 
-    def _narrowed(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
+    def _worth_sorting(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
         """The number of values, those worth sorting, and how many others precede each edge."""
         starts = np.flatnonzero(np.append(True, ~self.watched[1:-1]))
         if len(starts) > _MOST_BRACKETS or self.watched[0] or self.watched[-1]:
             keys = floats(finite_numbers(series))
             return np.array([len(keys)]), keys, 0
         stops = np.append(starts[1:], len(self.edges))
-        size, kept, skipped = narrowed(series, self.edges[starts], self.edges[stops - 1])
+        size, kept, skipped = bracketed(series, self.edges[starts], self.edges[stops - 1])
         return np.array([size]), floats(kept), skipped.repeat(stops - starts)
 
-    def _count(self, keys: Array) -> tuple[Array, Array, Array]:
-        edges = self.edges
-        if not len(edges):
-            return np.zeros(0, int), np.zeros(0, int), keys
-        keys = ordered(keys)
-        below, up_to = keys.searchsorted(edges, "left"), keys.searchsorted(edges, "right")
-        bounds = np.concatenate([[0], np.column_stack([below, up_to]).ravel(), [len(keys)]])
-        wanted = np.zeros(len(bounds) - 1, bool)
-        wanted[::2] = self.watched
-        return below, up_to, keys[np.repeat(wanted, np.diff(bounds))]
+    def _counted(self, sizes: Array, keys: Array, skipped: Array | int, room: int) -> CellCounts:
+        below = up_to = np.zeros(0, int)
+        if len(self.edges):
+            keys = ordered(keys)
+            below, up_to = keys.searchsorted(self.edges), keys.searchsorted(self.edges, "right")
+            bounds = np.concatenate([[0], np.column_stack([below, up_to]).ravel(), [len(keys)]])
+            wanted = np.zeros(len(bounds) - 1, bool)
+            wanted[::2] = self.watched
+            keys = keys[np.repeat(wanted, np.diff(bounds))]
+        # Progress needs a few sampled values per rank, however small the budget.
+        room = max(room, 8 * self.ranks_sought, 1)
+        counts = CellCounts(
+            sizes, below + skipped, up_to + skipped, [keys], len(keys), 1, room, self
+        )
+        return _within_room(counts)
 
-    def merge(self, left: Tally, right: Tally) -> Tally:
+    def merge(self, left: CellCounts, right: CellCounts) -> CellCounts:
         stride = max(left.stride, right.stride)
         left, right = _thinned(left, stride), _thinned(right, stride)
         return _within_room(
-            Tally(
+            CellCounts(
                 left.sizes + right.sizes,
                 left.below + right.below,
                 left.up_to + right.up_to,
                 left.kept + right.kept,
-                left.held + right.held,
+                left.kept_count + right.kept_count,
                 stride,
                 max(left.room, right.room),
                 left.cells,
@@ -155,35 +157,31 @@ class Cells(Statistic[Tally]):
         )
 
 
-def _distinct(*arrays: Array) -> Array:
-    """The sorted union; `np.unique` hashes, which takes seconds on a million ranks."""
-    values = np.sort(np.concatenate(arrays, axis=None))
-    return np.delete(values, np.flatnonzero(values[1:] == values[:-1]))
-
-
-def _thinned(tally: Tally, stride: int) -> Tally:
-    if stride == tally.stride:
-        return tally
-    random = np.random.default_rng([tally.held, stride, int(tally.sizes.sum())])
-    step = stride // tally.stride
+def _thinned(counts: CellCounts, stride: int) -> CellCounts:
+    if stride == counts.stride:
+        return counts
+    random = np.random.default_rng([counts.kept_count, stride, int(counts.sizes.sum())])
+    step = stride // counts.stride
     kept = []
-    for part in tally.kept:
+    for part in counts.kept:
         # One at random from each run of `step`, so that periodic data can't fool the sample.
         places = np.arange(0, len(part), step)
         places += random.integers(step, size=len(places))
         kept.append(part[places[places < len(part)]])
-    return tally._replace(kept=kept, held=sum(map(len, kept)), stride=stride)
+    return counts._replace(kept=kept, kept_count=sum(map(len, kept)), stride=stride)
 
 
-def _within_room(tally: Tally) -> Tally:
-    if tally.held <= (tally.room if tally.stride == 1 else _sample_room(tally)):
-        return tally
+def _within_room(counts: CellCounts) -> CellCounts:
+    if counts.kept_count <= (counts.room if counts.stride == 1 else _sample_room(counts)):
+        return counts
     # What can't be kept whole is only a sample, and a smaller one does as well.
-    return _thinned(tally, tally.stride << (-(-tally.held // _sample_room(tally)) - 1).bit_length())
+    return _thinned(
+        counts, counts.stride << (-(-counts.kept_count // _sample_room(counts)) - 1).bit_length()
+    )
 
 
-def _sample_room(tally: Tally) -> int:
-    return min(tally.room, max(_AMPLE_SAMPLE, 8 * tally.cells.ranks))
+def _sample_room(counts: CellCounts) -> int:
+    return min(counts.room, max(_AMPLE_SAMPLE, 8 * counts.cells.ranks_sought))
 
 
 class Quantiles(NamedTuple):
@@ -210,13 +208,13 @@ def quantiles(
     whole = Cells(
         np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
     )
-    tally = yield from ask(whole, *inputs)
-    n = tally.sizes
+    counts = yield from ask(whole, *inputs)
+    n = counts.sizes
     ranks, lower, upper, share = _places(n, levels, shrink)
-    found = tally.answer
+    found = counts.answer
     if found is None:
-        settling = _settle(tally, ranks, whole, inputs)
-        del tally
+        settling = _settle(counts, ranks, whole, inputs)
+        del counts
         found = yield from settling
     numbers = found.imag if groups else found
     under, over = numbers[lower], numbers[upper]
@@ -225,20 +223,22 @@ def quantiles(
     return Quantiles(n, *(table + 0.0))
 
 
-def _settle(tally: Tally, ranks: Array, whole: Cells, inputs: tuple[Value, ...]) -> Learning[Array]:
+def _settle(
+    counts: CellCounts, ranks: Array, whole: Cells, inputs: tuple[Value, ...]
+) -> Learning[Array]:
     """Scan until the value at each rank is known. One scan's sample is freed before the next."""
     found = np.empty(len(ranks), whole.edges.dtype)
     is_first = True
     unsettled = np.arange(len(ranks))
     while len(unsettled):
-        search = _Search(tally, ranks[unsettled])
+        search = _RankSearch(counts, ranks[unsettled])
         found[unsettled[search.settled]] = search.values[search.settled]
         unsettled = unsettled[~search.settled]
         if len(unsettled):
             # A first aim that missed came from the top rows; the pilot is a fair sample by now.
             cells = whole if is_first and search.missed else search.next_cells()
-            del search, tally
-            tally = yield from ask(cells, *inputs)
+            del search, counts
+            counts = yield from ask(cells, *inputs)
             is_first = False
     return found
 
@@ -268,23 +268,23 @@ def _places_in_groups(n: Array, levels: Array, shrink: bool) -> _Places:
     lower, upper, share = ranks_around(n[n > 0], levels, shrink)
     first = (np.cumsum(n) - n)[n > 0, None]
     lower, upper = first + lower, first + upper
-    ranks = _distinct(lower, upper)
+    ranks = distinct(lower, upper)
     return _Places(ranks, ranks.searchsorted(lower), ranks.searchsorted(upper), share)
 
 
-class _Search:
+class _RankSearch:
     """What one scan tells about some ranks."""
 
-    def __init__(self, tally: Tally, ranks: Array) -> None:
-        self.cells = cells = tally.cells
-        self.tally = tally
-        self.sample = np.concatenate(tally.kept)
-        self.cell = tally.up_to.searchsorted(ranks, "right")
-        starts, stops = np.append(0, tally.up_to), np.append(tally.below, tally.sizes.sum())
+    def __init__(self, counts: CellCounts, ranks: Array) -> None:
+        self.cells = cells = counts.cells
+        self.counts = counts
+        self.sample = np.concatenate(counts.kept)
+        self.cell = counts.up_to.searchsorted(ranks, "right")
+        starts, stops = np.append(0, counts.up_to), np.append(counts.below, counts.sizes.sum())
         self.sizes = stops - starts
         self.within = ranks - starts[self.cell]
         on_edge = ranks >= stops[self.cell]
-        kept = ~on_edge & cells.watched[self.cell] & (tally.stride == 1)
+        kept = ~on_edge & cells.watched[self.cell] & (counts.stride == 1)
         self.settled = on_edge | kept
         self.missed = bool((~on_edge & ~cells.watched[self.cell]).any())
         self.values = np.empty(len(ranks), self.sample.dtype)
@@ -295,31 +295,18 @@ class _Search:
 
     def next_cells(self) -> Cells:
         cell, within = self.cell[~self.settled], self.within[~self.settled]
-        sample, room = ordered(self.sample), max(self.tally.room, 8 * len(cell))
+        sample, room = ordered(self.sample), max(self.counts.room, 8 * len(cell))
         bounds = np.concatenate([[-np.inf], self.cells.edges, [np.inf]])
         low, high = bounds[cell], bounds[cell + 1]
         extra = sample[:0]
-        if self.sizes[_distinct(cell)].sum() > room and len(sample):
-            start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high, "left")
-            share = (within + 0.5) / self.sizes[cell]
-            centre = start + share * (stop - start)
-            reach = bracket_reach(stop - start, share)
-            first = np.maximum(np.floor(centre - reach).astype(int), start - 1)
-            last = np.minimum(np.ceil(centre + reach).astype(int), stop)
-            low = np.where(first >= start, sample[first], low)
-            high = np.where(last < stop, sample[np.minimum(last, len(sample) - 1)], high)
-            covered = _covered(first + 1, last, len(sample))
-            if covered.sum() * self.tally.stride > room // 2 or (stop - start).min() < 64:
+        if self.sizes[distinct(cell)].sum() > room and len(sample):
+            fewest = (sample.searchsorted(high) - sample.searchsorted(low, "right")).min()
+            low, high = brackets(sample, low, high, (within + 0.5) / self.sizes[cell])
+            start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high)
+            inside = covered(start, np.maximum(start, stop), len(sample))
+            if inside.sum() * self.counts.stride > room // 2 or fewest < 64:
                 # The brackets won't fit either: count finer cells inside them.
-                extra = sample[covered]
-        edges = _distinct(low, high, extra)
-        watched = _covered(
-            edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1
-        )
+                extra = sample[inside]
+        edges = distinct(low, high, extra)
+        watched = covered(edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1)
         return Cells(edges, watched, self.cells.groups, len(cell))
-
-
-def _covered(starts: Array, stops: Array, length: int) -> Array:
-    """A mask of the places that lie in any of the ranges."""
-    changes = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
-    return np.cumsum(changes[:length]) > 0

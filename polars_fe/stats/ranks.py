@@ -12,32 +12,16 @@ import numpy as np
 import polars as pl
 
 from polars_fe import unstable
+from polars_fe.numerics.ranks import brackets, ordered
 from polars_fe.stats.base import Array, finite, floats
 from polars_fe.stats.threads import in_parallel
 
-# A bracket reaches this many standard errors to each side of a rank's place in the sample.
-BRACKET_ERRORS = 4.5
 # Brackets pay for a few levels of a long column, if ties don't put much of it inside them.
 _LEAST_BRACKETED, _MOST_LEVELS, _MOST_INSIDE = 300_000, 4, 0.25
 _BLOCK_ROWS = 1 << 19
 _SAMPLE_STRIDE = 37
 # Polars selects a few ranks of many values faster than NumPy sorts them.
 _LEAST_SELECTED, _MOST_SELECTED_RANKS = 8192, 128
-
-
-def bracket_reach(sampled: Array | int, share: Array) -> Array:
-    """How many places of a sorted sample a bracket spans on each side of a share of it."""
-    return np.asarray(BRACKET_ERRORS * np.sqrt(sampled * share * (1 - share)) + 2)
-
-
-def ordered(keys: Array) -> Array:
-    if keys.dtype != complex or not len(keys):
-        return np.sort(keys)
-    # Two sorts of plain numbers beat NumPy's comparison sort of complex ones.
-    keys = keys[np.argsort(keys.imag)]
-    packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
-    packed.sort()
-    return np.take(keys, packed & 0xFFFFFFFF)
 
 
 def select(values: Array | pl.Series, ranks: Array) -> Array:
@@ -56,7 +40,7 @@ def finite_numbers(series: pl.Series) -> pl.Series:
     return series if math.isfinite(series.sum()) else series.filter(series.is_finite())
 
 
-class Narrowed(NamedTuple):
+class Bracketed(NamedTuple):
     """How many finite values there are, those in any bracket, and how many others precede each."""
 
     size: int
@@ -64,7 +48,7 @@ class Narrowed(NamedTuple):
     skipped: Array
 
 
-def narrowed(series: pl.Series, lows: Array, highs: Array, *, threads: bool = False) -> Narrowed:
+def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = False) -> Bracketed:
     """Keep what lies in some closed brackets. Polars' masks are bits, and beat NumPy's by half."""
 
     def of_block(start: int) -> tuple[list[int], pl.Series]:
@@ -79,23 +63,17 @@ def narrowed(series: pl.Series, lows: Array, highs: Array, *, threads: bool = Fa
     size, *below = np.sum(counts, axis=0)
     kept = pl.concat(parts, rechunk=True)
     kept_below = [int(unstable.is_below(kept, low).sum()) for low in lows]
-    return Narrowed(size, kept, np.subtract(below, kept_below))
+    return Bracketed(size, kept, np.subtract(below, kept_below))
 
 
-def of_column(
-    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], *, threads: bool
+def select_finite(
+    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], threads: bool
 ) -> tuple[int, Array]:
     """The number of finite values, and the values at the ranks, which lie at about the levels."""
-    if len(series) >= _LEAST_BRACKETED and (brackets := _brackets(series, levels)):
-        lows, highs = brackets
-        size, kept, skipped = narrowed(series, lows, highs, threads=threads)
-        ranks = ranks_for(size)
-        bracket = np.abs(ranks[:, None] - levels * (size - 1)).argmin(1)
-        places = ranks - skipped[bracket]
-        if places.min() >= 0 and places.max() < len(kept):
-            values = select(kept, places)
-            if ((lows[bracket] <= values) & (values <= highs[bracket])).all():
-                return size, values
+    if len(series) >= _LEAST_BRACKETED and len(levels) <= _MOST_LEVELS:
+        found = _select_in_brackets(series, levels, ranks_for, threads)
+        if found:
+            return found
     if series.dtype == pl.Float64 and levels[0] == 0 and levels[-1] == 1:
         # Infinities and NaN would show at the ends, which saves the pass that looks for them.
         values = select(series, ranks_for(series.count()))
@@ -105,16 +83,22 @@ def of_column(
     return series.count(), select(series, ranks_for(series.count()))
 
 
-def _brackets(series: pl.Series, levels: Array) -> tuple[Array, Array] | None:
-    """Values of a sample that are very likely to lie on each side of each level."""
-    if len(levels) > _MOST_LEVELS:
-        return None
+def _select_in_brackets(
+    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], threads: bool
+) -> tuple[int, Array] | None:
+    """None if brackets would save little, or if one misses."""
     sample = np.sort(finite(floats(series.gather_every(_SAMPLE_STRIDE))))
-    reach = bracket_reach(len(sample), levels)
-    padded = np.concatenate([[-np.inf], sample, [np.inf]])
-    lows, highs = (
-        padded.take((levels * len(sample) + 1 + side).astype(int), mode="clip")
-        for side in (-reach, reach)
-    )
-    covered = sample.searchsorted(highs, "right") - sample.searchsorted(lows)
-    return (lows, highs) if covered.sum() < _MOST_INSIDE * len(sample) else None
+    if not len(sample):
+        return None
+    lows, highs = brackets(sample, np.array([-np.inf]), np.array([np.inf]), levels)
+    inside = sample.searchsorted(highs, "right") - sample.searchsorted(lows)
+    if inside.sum() >= _MOST_INSIDE * len(sample):
+        return None
+    size, kept, skipped = bracketed(series, lows, highs, threads)
+    ranks = ranks_for(size)
+    own = np.abs(ranks[:, None] - levels * (size - 1)).argmin(1)
+    places = ranks - skipped[own]
+    if places.min() < 0 or places.max() >= len(kept):
+        return None
+    values = select(kept, places)
+    return (size, values) if ((lows[own] <= values) & (values <= highs[own])).all() else None
