@@ -82,7 +82,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("bins", [2, 3, 7])
+@pytest.mark.parametrize("bins", [2, 3, 7, 20])
 def test_kmeans_is_optimal_in_each_group(shape, bins):
     random = np.random.default_rng(bins)
     groups = [SHAPES[shape](random, n) for n in [*range(1, 12), 16, 16, 16, 35, 35, 60]]

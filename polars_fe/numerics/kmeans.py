@@ -23,35 +23,49 @@ def cluster_starts(weights: Array, points: Array, clusters: int) -> Array:
     empty = -size % step or step
     width = empty + size
     sums = np.zeros((2, rows, width))
-    sums[:, :, empty:] = np.cumsum(
-        [weights, weights * _drawn_together(weights, points, clusters)], 2
-    )
-    whole_blocks = _gains(sums[:, :, step - 1 :: step, None] - sums[:, :, None])
-    by_block, flat = sums.reshape(2, -1, step).transpose(0, 2, 1).copy(), sums.reshape(2, -1)
+    sums[0, :, empty:] = weights.cumsum(1)
+    sums[1, :, empty:] = (weights * _drawn_together(weights, points, clusters)).cumsum(1)
+    spans = sums[:, :, step - 1 :: step, None] - sums[:, :, None]
+    # Fresh memory for each layer would cost as much as the arithmetic.
+    to_block_ends, scratch = _gains(spans), spans[0].ravel()
+    by_block, flat = sums.reshape(2, rows, -1, step).transpose(0, 3, 1, 2), sums.reshape(2, -1)
     origins = np.arange(rows)[:, None] * width
-    best = [_gains(sums.copy())]
-    for _ in range(clusters - 2):
-        high = np.maximum.accumulate((whole_blocks + best[-1][:, None]).argmax(2), 1)
-        tries = high + 1
-        tries[:, 1:] -= high[:, :-1]
-        tries = tries.ravel()
+    # The gain of each prefix in one cluster, in two, and so on.
+    best = np.full((clusters - 1, rows, width), -np.inf)
+    best[0], first = _gains(sums.copy()), 0
+    # For each block, the best start for the prefix just before it.
+    bounds = np.zeros((rows, width // step + 1), int)
+    for layer in range(1, clusters - 1):
+        low, before = first * step, best[layer - 1]
+        gains = to_block_ends[:, first:, low:]
+        gains = np.add(gains, before[:, None, low:], scratch[: gains.size].reshape(gains.shape))
+        bounds[:, first] = low
+        bounds[:, first + 1 :] = np.maximum.accumulate(gains.argmax(2), 1) + low
+        # Later clusters start no earlier than this layer's would, which rules out short prefixes.
+        lowest, end = bounds.min(0).tolist(), width - 1
+        for _ in range(clusters - 1 - layer):
+            end = lowest[(end + 1) // step]
+        first = end // step
+        high = bounds[:, first + 1 :]
+        tries = (high - bounds[:, first:-1]).ravel() + 1
         stops = tries.cumsum()
         starts = ((high + origins).ravel() + 1 - stops).repeat(tries) + np.arange(stops[-1])
-        spans = by_block.repeat(tries, 2)
+        spans = by_block[..., first:].reshape(2, step, -1).repeat(tries, 2)
         spans -= flat.take(starts, 1)[:, None]
         gains = _gains(spans)
-        gains += best[-1].take(starts)
-        best.append(np.maximum.reduceat(gains, stops - tries, 1).T.reshape(rows, width))
-    ends = [np.full((rows, 1), width - 1)]
-    for before in reversed(best):
-        gains = _gains(flat.take(origins + ends[-1], 1) - sums) + before
-        ends.append(gains.argmax(1, keepdims=True))
-    return np.hstack([0 * origins, np.hstack(ends[:0:-1]) + 1 - empty])
+        gains += before.take(starts)
+        found = np.maximum.reduceat(gains, stops - tries, 1)
+        best[layer, :, first * step :] = found.T.reshape(rows, -1)
+    firsts, ends = np.zeros((rows, clusters), int), np.full((rows, 1), width - 1)
+    for layer in range(clusters - 1, 0, -1):
+        gains = _gains(flat.take(origins + ends, 1) - sums) + best[layer - 1]
+        firsts[:, layer : layer + 1] = ends = gains.argmax(1, keepdims=True)
+    return np.asarray(firsts + 1 - empty).clip(0)
 
 
 def _gains(spans: Array) -> Array:
     """From counts and totals, which it overwrites. A cluster can't be empty."""
-    count, gain = spans
+    count, gain = spans[0], spans[1]
     gain *= gain
     gain /= count
     np.copyto(gain, -np.inf, where=count <= 0)

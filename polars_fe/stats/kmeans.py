@@ -84,16 +84,17 @@ def cluster_edges(
     starts = np.hstack([values, np.clip(even, values[:, :1], values[:, -1:])])
     keys = np.unique(present[:, None] + 1j * starts if groups else starts)
     cells = yield from ask(CellContents(keys), x, *([number] if number else []))
-    keys, cells = keys[cells.n > 0], Contents(*(field[cells.n > 0] for field in cells))
+    filled = np.flatnonzero(cells.n)
+    keys, cells = keys[filled], Contents(*(field[filled] for field in cells))
     means = np.clip((keys.imag if groups else keys) + cells.excess / cells.n, cells.low, cells.high)
     lengths = np.bincount(keys.real.astype(int)) if groups else np.array([len(keys)])
     for group, own in runs_by_length(lengths):
         n, mean = cells.n[own], means[own]
         firsts = cluster_starts(n.astype(float), mean, clusters)
-        # Midway between centres, but inside the gap between clusters, so that none is emptied.
         flat = (firsts + np.arange(0, n.size, n.shape[1])[:, None]).ravel()
         shares = n.ravel() / np.add.reduceat(n.ravel(), flat).repeat(np.diff(flat, append=n.size))
         halves = np.add.reduceat(shares * mean.ravel(), flat).reshape(firsts.shape) / 2
+        # Midway between centres, but inside the gap between clusters, so that none is emptied.
         cuts = own[:, :1] + firsts[:, 1:]
         under, over = cells.high[cuts - 1], cells.low[cuts]
         gap = (
