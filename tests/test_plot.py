@@ -52,6 +52,27 @@ def test_scores_may_be_infinite_negative_or_missing():
     assert {"inf", "2.5", "-1.5", "no score"} <= set(drawn(plot.scores(table)))
 
 
+def test_the_worst_come_first_where_lower_is_better():
+    df = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 32)))
+    gaps = df.with_columns(z=pl.when(pl.col("column_0") > 0).then(1))
+    twins = df.with_columns(z=pl.col("column_0") + pl.col("column_1"))
+    for table, worst in [
+        (fe.missing_rate(gaps), ["z"]),
+        (fe.drop_missing(0.2).fit(gaps).scores, ["z"]),
+        (fe.drop_constant().fit(df.with_columns(z=1)).scores, ["z"]),
+        (fe.vif(twins), ["column_0", "column_1", "z"]),
+    ]:
+        chart = plot.scores(table)
+        assert tables(chart)[0]["feature"].to_list()[: len(worst)] == worst
+        assert "Scores of the worst 30 of 33 features" in drawn(chart)
+
+
+def test_rising_scores_stay_in_order_where_higher_is_better(wine):
+    negative = fe.correlation(wine, ["flavanoids", "hue", "ash"], target="target")
+    for table in negative, fe.keep_forward(13).fit(wine, target="target").scores:
+        assert tables(plot.scores(table))[0]["feature"][0] == table["feature"][0]
+
+
 def test_correlation_cells(wine):
     df = wine[:, :4].with_columns(constant=1.0)
     chart = plot.correlation(fe.correlation_matrix(df))
