@@ -55,7 +55,9 @@ def score(name, kind, *peers, options=None, columns=ALL, **case):
         result = _function(name)(frame, columns, **target, **options or {})
         if "score" not in result.columns:
             return result.drop("feature")
-        return result.sort("feature")["score"].to_numpy()
+        # Peers give the textbook value, with no allowance for chance.
+        textbook = next(c for c in ("raw", "statistic", "score") if c in result.columns)
+        return result.sort("feature")[textbook].to_numpy()
 
     return Case(name, kind, frame_interfaces(scores), peers, **case)
 

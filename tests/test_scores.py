@@ -194,10 +194,12 @@ def test_contingency_scores_match_scipy_and_scikit_learn(target, rows):
         table = contingency_matrix(x, y)
         test = stats.chi2_contingency(table, correction=False)
         assert_allclose(
-            [row["score"], row["p_value"], row["dof"], row["min_expected"], row["score_right"]],
+            [row["statistic"], row["p_value"], row["dof"], row["min_expected"], row["raw"]],
             [*test[:3], test.expected_freq.min(), metrics.mutual_info_score(x, y)],
             1e-9,
         )
+        assert_allclose(stats.chi2.sf(row["score"], table.shape[1] - 1), test.pvalue, 1e-9)
+        assert_allclose(row["score_right"], row["raw"] - row["chance"])
         # Large cells take a second-order approximation.
         exact = expected_mutual_information(table, len(y))
         assert_allclose(row["chance"], exact, 1e-9 if rows == 150 else 5e-3)
@@ -207,7 +209,7 @@ def test_contingency_scores_match_scipy_and_scikit_learn(target, rows):
 def test_information_value_follows_its_definition(smooth):
     frame = messy().drop_nulls("y")
     table = fe.information_value(frame, target="y", positive=0, smooth=smooth)
-    for name, score in table["feature", "score"].rows():
+    for name, score in table["feature", "raw"].rows():
         negatives, positives = (
             contingency_matrix(codes_of(frame[name]), frame["y"] == 0) + smooth
         ).T
@@ -218,7 +220,7 @@ def test_information_value_follows_its_definition(smooth):
 
 def test_codes_are_not_counts():
     frame = pl.DataFrame({"x": [0, 0, 2, 2, 1, 1, 1, 1], "y": [0] * 4 + [1] * 4})
-    shown = ["score", "dof", "method"]
+    shown = ["statistic", "dof", "method"]
     assert fe.chi2(frame, target="y", method="contingency")[shown].row(0) == (8, 2, "contingency")
     assert fe.chi2(frame, target="y")[shown].row(0) == (0, 1, "counts")
 
@@ -231,7 +233,10 @@ def test_chi2_ranks_by_significance_where_p_underflows():
     table = fe.chi2(pl.DataFrame(columns).cast(pl.String).with_columns(y=y), target="y")
     assert table["feature"].to_list() == ["strong", "wide", "weak"]
     assert table["p_value"].to_list() == [0, 0, 0]
-    assert table["score"].arg_max() == 1
+    assert table["statistic"].arg_max() == 1
+    # At one degree of freedom, the tail is that of a normal curve.
+    tails = np.log(2) + stats.norm.logsf(table["score"].sqrt())
+    assert_allclose(tails, chi2_tail(*table["statistic", "dof"].to_numpy().T)[1], 1e-12)
 
 
 def test_the_far_tail_of_chi2():
@@ -241,7 +246,7 @@ def test_the_far_tail_of_chi2():
 
 def test_information_bounds():
     frame = pl.DataFrame({"flat": [7] * 8, "same": [0, 1] * 4, "y": [0, 1] * 4})
-    assert_allclose(by_name(fe.mutual_info(frame, target="y")), [0, np.log(2)], 1e-15)
+    assert_allclose(by_name(fe.mutual_info(frame, target="y"), "raw"), [0, np.log(2)], 1e-15)
 
 
 @pytest.mark.parametrize("method", ["binned", "knn"])
@@ -249,7 +254,8 @@ def test_an_identifier_does_not_beat_a_weak_feature(method):
     frame = messy().select("y", "flag", id=pl.row_index().cast(pl.String))
     table = fe.mutual_info(frame, target="y", method=method)
     assert table["feature"].to_list() == ["flag", "id"]
-    assert table["score"][1] > 1
+    assert table["raw"][1] > 1
+    assert table["score"][1] == 0
 
 
 @pytest.mark.parametrize("name", ["chi2", "binned", "binned numbers", "information_value"])
@@ -292,19 +298,19 @@ def test_a_failed_scan_names_the_column_at_fault():
 )
 def test_categories_stay_exact(values):
     frame = pl.DataFrame({"x": values, "y": ["no", "yes"]})
-    assert fe.mutual_info(frame, target="y")["score"][0] == pytest.approx(np.log(2))
+    assert fe.mutual_info(frame, target="y")["raw"][0] == pytest.approx(np.log(2))
 
 
 def test_nan_is_null_and_zero_has_no_sign():
     frame = pl.DataFrame({"x": [np.nan, None, 0.0, -0.0], "y": [0, 1, 0, 1]})
-    assert fe.mutual_info(frame, target="y")["score"][0] == 0
+    assert fe.mutual_info(frame, target="y")["raw"][0] == 0
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_column_that_is_mostly_one_value_keeps_its_signal(sign):
     x = np.append(np.zeros(950), np.arange(1, 51)) * sign
     table = fe.mutual_info(pl.DataFrame({"x": x, "y": x != 0}), target="y")
-    assert_allclose(table["score"], stats.entropy([950, 50]), 1e-12)
+    assert_allclose(table["raw"], stats.entropy([950, 50]), 1e-12)
 
 
 @pytest.mark.parametrize("bins", [4, 10, 300])
@@ -312,7 +318,7 @@ def test_times_are_cut_as_bin_quantile_cuts_numbers(bins):
     frame = messy().drop_nulls("y").select("y", x=(pl.col("skew").clip(2, 6) * 1e9).cast(pl.Int64))
     codes = frame.select(fe.bin_quantile("x", bins))["x"]
     table = fe.mutual_info(frame.cast({"x": pl.Datetime}), target="y", bins=bins)
-    assert_allclose(table["score"], metrics.mutual_info_score(codes, frame["y"]), 1e-9)
+    assert_allclose(table["raw"], metrics.mutual_info_score(codes, frame["y"]), 1e-9)
 
 
 @pytest.mark.parametrize("k", [1, 3, 6])
@@ -332,7 +338,7 @@ def test_knn_matches_scikit_learn(k):
         np.column_stack([x[:, :2], y])[:-2], x[:-2, 2], discrete_features=[2], **options
     )
     table = score(frame[:-2].cast({"y": pl.String}), target="c")
-    assert_allclose(by_name(table), expected, 1e-10)
+    assert_allclose(by_name(table, "raw"), expected, 1e-10)
 
 
 def test_knn_on_tied_values():

@@ -1,10 +1,10 @@
+import functools
 import itertools
 import pickle
 
 import numpy as np
 import polars as pl
 import pytest
-from mlxtend.feature_selection import SequentialFeatureSelector as Floating
 from polars.testing import assert_frame_equal
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor, RandomForestClassifier
@@ -20,6 +20,7 @@ from sklearn.linear_model import (
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import scale
+from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_info
 
 import polars_fe as fe
@@ -96,8 +97,27 @@ def test_sequential_matches_sklearn(direction):
     assert path(fitted)[4] == pytest.approx(r2(X[:, kept(fitted)], Y), abs=1e-12)
 
 
+def floating_search(x, y, k, forward):
+    """The floating search by its definition, with a refit for every subset."""
+    everything = frozenset(range(x.shape[1]))
+    score = functools.cache(lambda subset: r2(x[:, sorted(subset)], y))
+    now, best = (frozenset(), {}) if forward else (everything, {len(everything): everything})
+    while len(now) != k:
+        ahead = everything - now if forward else now
+        moved = max(ahead, key=lambda i: score(now ^ {i}))
+        now ^= {moved}
+        best[len(now)] = max(best.get(len(now), now), now, key=score)
+        while len(behind := now if forward else everything - now) > 2:
+            undone = max((now ^ {i} for i in behind - {moved}), key=score)
+            if score(undone) <= max(score(now), score(best[len(undone)])):
+                break
+            now = best[len(undone)] = undone
+    return sorted(best[k]), {size: score(subset) for size, subset in best.items()}
+
+
+@pytest.mark.parametrize("estimator", [None, LinearRegression()])
 @pytest.mark.parametrize("forward", [True, False])
-def test_floating_matches_mlxtend(forward):
+def test_floating_follows_its_definition(forward, estimator):
     step, k = (fe.keep_forward, 6) if forward else (fe.keep_backward, 2)
     data = next(
         data
@@ -106,12 +126,12 @@ def test_floating_matches_mlxtend(forward):
         != pytest.approx(path(fit(step(k, cv="fold"), *data)))
     )
     x, y = data
-    cv = list(folds(y).split())
-    peer = Floating(LinearRegression(), k, forward, floating=True, cv=cv, scoring=MSE).fit(x, y)
-    fitted = fit(step(k, cv="fold", floating=True), x, y)
-    assert kept(fitted) == list(peer.k_feature_idx_)
-    expected = {size: 1 + s["avg_score"] / y.var() for size, s in peer.subsets_.items()}
-    assert path(fitted) == pytest.approx(expected, abs=1e-10)
+    columns, scores = floating_search(x, y, k, forward)
+    options = {"estimator": estimator, "scoring": MSE if estimator else None}
+    fitted = fit(step(k, cv="fold", floating=True, **options), x, y)
+    assert kept(fitted) == columns
+    found = {size: 1 + s / y.var() if estimator else s for size, s in path(fitted).items()}
+    assert found == pytest.approx(scores, abs=1e-10)
 
 
 def test_size_is_cross_validated():
@@ -297,7 +317,7 @@ def test_missing_values(step, gap):
         (ExtraTreesRegressor(5, random_state=1), X, Y),
         (GradientBoostingRegressor(n_estimators=5, random_state=1), X, Y),
         (Ridge(), X, Y),
-        (LogisticRegression(l1_ratio=1, solver="liblinear", random_state=1), WINE, GRAPE > 0),
+        (LinearSVC(penalty="l1", dual=False, C=0.1, random_state=1), WINE, GRAPE > 0),
         (LogisticRegression(), WINE, GRAPE),
     ],
 )
@@ -306,6 +326,7 @@ def test_by_model_matches_sklearn(model, x, y):
         ({}, {"threshold": "mean"}),
         ({"threshold": "median"}, {"threshold": "median"}),
         ({"threshold": 0.1, "k": 4}, {"threshold": 0.1, "max_features": 4}),
+        ({"threshold": "mean", "k": 6}, {"threshold": "mean", "max_features": 6}),
         ({"k": 6}, {"threshold": -np.inf, "max_features": 6}),
     ]:
         expected = SelectFromModel(model, **theirs).fit(scale(x), y).get_support(indices=True)
@@ -355,7 +376,7 @@ def test_vote_counts_what_each_step_keeps(min_votes):
     steps = [
         fe.keep_forward(3, cv="fold"),
         fe.keep_lasso(5),
-        fe.keep_rfe(2, cv=4, columns=["x00", "x02", "x03", "x04", "x08"]),
+        fe.keep_rfe(2, cv=4),
     ]
     votes = np.bincount([i for step in steps for i in kept(fit(step))], minlength=10)
     fitted = fit(fe.keep_by_vote(*steps, min_votes=min_votes))

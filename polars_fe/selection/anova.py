@@ -39,7 +39,9 @@ def separation(c: Candidates) -> Learning[Separation]:
     means, std, rows = means / unit, m.std / unit, m.n.sum(1)
     means -= ((m.n * means).sum(1) / rows)[:, None]
     dof = np.maximum(np.count_nonzero(m.n, axis=1) - 1, 0)
-    ratio = np.where(dof > 0, (m.n * means**2).sum(1) / (m.n * std**2).sum(1), np.nan)
+    # With one row to a class, any column would seem to separate them.
+    tested = (dof > 0) & (rows > dof + 1)
+    ratio = np.where(tested, (m.n * means**2).sum(1) / (m.n * std**2).sum(1), np.nan)
     return Separation(ratio, dof, np.maximum(rows - dof - 1, 0))
 
 

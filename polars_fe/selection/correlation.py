@@ -13,7 +13,14 @@ from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.selection.anova import separation
-from polars_fe.selection.score import Measure, check_types, columns_of, score, score_table
+from polars_fe.selection.score import (
+    Measure,
+    check_types,
+    columns_of,
+    refuse_unused,
+    score,
+    score_table,
+)
 from polars_fe.stats.base import Array, Learning, both, with_nans
 from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
 from polars_fe.stats.sample import check_sampling, sample
@@ -24,6 +31,7 @@ from polars_fe.stats.threads import in_parallel
 
 # Correlations that agree in this many decimals are tied, so that rounding never decides.
 _TIED_DECIMALS = 11
+_MAX_ROWS = 1_000_000
 
 
 def _numeric_target(c: Candidates) -> Learning[Target]:
@@ -82,14 +90,14 @@ def correlation(
     target: str,
     task: Task = None,
     method: Literal["pearson", "spearman", "kendall"] = "pearson",
-    max_rows: int | None = 1_000_000,
+    max_rows: int | None = _MAX_ROWS,
     seed: int = 0,
 ) -> Measure:
     """Each numeric column's signed correlation with the target, ranked by size.
 
     The target holds numbers or two classes. `"pearson"` streams all rows. `"spearman"` and
     `"kendall"` (tau-b) rank a uniform sample of at most `max_rows` in memory. `rows` counts those
-    that a column's score used. A constant has a null score.
+    that a column's score used. A constant has a null score, as do two rows, which any line fits.
 
     >>> df = pl.DataFrame({"a": [1, 3, 2, 4], "b": [90, 3, 2, 1], "y": [1.0, 2.0, 3.0, 4.0]})
     >>> fe.correlation(df, target="y", method="spearman").select("feature", "score").rows()
@@ -97,6 +105,8 @@ def correlation(
     """
     checks.one_of("method", method, ("pearson", "spearman", "kendall"))
     check_sampling(max_rows, seed)
+    if method == "pearson":
+        refuse_unused('with method="pearson"', max_rows=(max_rows, _MAX_ROWS, None), seed=(seed, 0))
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         y = yield from _numeric_target(c)
@@ -108,6 +118,7 @@ def correlation(
             labels, *drawn = (yield from sample(values, max_rows, seed, required=[y.value])).columns
             r, p, rows = _rank_correlations(drawn, labels.to_numpy(), method)
         rows = rows.astype(np.int64)
+        r = np.where(rows > 2, r, np.nan)
         dof = {} if method == "kendall" else {"dof": np.maximum(rows - 2, 0)}
         return score_table(c.columns, r, p_value=p, **dof, rows=rows)
 

@@ -15,7 +15,14 @@ from polars_fe.graph import Value
 from polars_fe.selection import lasso
 from polars_fe.selection.estimators import MAX_ROWS, Model
 from polars_fe.selection.least_squares import TIED, first_best
-from polars_fe.selection.score import Measure, check_types, rounded, score, score_table
+from polars_fe.selection.score import (
+    Measure,
+    check_types,
+    refuse_unused,
+    rounded,
+    score,
+    score_table,
+)
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning, together
 from polars_fe.stats.target import Task
@@ -89,13 +96,14 @@ def keep_lasso(
     """
     if alpha is not None:
         checks.positive("alpha", alpha)
+        refuse_unused("beside `alpha`", cv=(cv, 5), ordered=(ordered, False))
     checks.positive("l1_ratio", l1_ratio)
     checks.number("l1_ratio", l1_ratio, 0, 1)
     check_cv(cv, ordered)
 
     def choose(candidates: Candidates) -> Learning[pl.DataFrame]:
         c = by_name(candidates)
-        problem = yield from learn_problem(c if alpha is None else c._replace(folds=None), ordered)
+        problem = yield from learn_problem(c, ordered)
         alphas, path = lasso.penalties(problem, l1_ratio), dict[int, float]()
         if alpha is not None:
             # Each solution starts the next, so a few larger penalties lead the way.
@@ -112,15 +120,14 @@ def keep_lasso(
         reasons = [f"{'has a' if weight else 'has no'} coefficient {at}" for weight in weights]
         return report(c, weights > 0, weights, reasons, path=path)
 
-    # A fold column is no candidate, even where it isn't needed.
-    return Choice(choose, folds=cv if alpha is None or isinstance(cv, str) else None)
+    return Choice(choose, folds=cv if alpha is None else None)
 
 
 @selection
 def keep_by_model(
     estimator: Any,
     *,
-    threshold: Literal["mean", "median"] | float = "mean",
+    threshold: Literal["mean", "median"] | float | None = None,
     k: int | None = None,
     max_rows: int | None = MAX_ROWS,
     seed: int = 0,
@@ -128,7 +135,7 @@ def keep_by_model(
 ) -> Choice:
     """Keep the columns whose `model_importance` is at or above `threshold`.
 
-    `k` keeps the `k` most important instead; beside a threshold other than "mean", it is a cap.
+    `k` keeps no more than the `k` most important. With neither, the threshold is "mean".
 
     >>> from sklearn.linear_model import Ridge
     >>> df = pl.DataFrame({"u": [100, 100, -100, -100], "v": [1, -1, 1, -1]})
@@ -136,7 +143,7 @@ def keep_by_model(
     >>> fe.keep_by_model(Ridge()).fit(df, target="y").columns
     ['u']
     """
-    valid = checks.is_number(threshold) or threshold in ("mean", "median")
+    valid = checks.is_number(threshold) or threshold in ("mean", "median", None)
     checks.require(valid, "threshold", 'be "mean", "median" or a number', threshold)
     if k is not None:
         checks.count("k", k)
@@ -146,8 +153,9 @@ def keep_by_model(
         c = by_name(candidates)
         rows = yield from model.rows(c)
         found = model.importances(rows)
-        bar = getattr(np, threshold)(found) if isinstance(threshold, str) else threshold
-        by_count = k is not None and threshold == "mean"
+        rule = "mean" if threshold is None else threshold
+        bar = getattr(np, rule)(found) if isinstance(rule, str) else rule
+        by_count = k is not None and threshold is None
         enough = by_count | (found >= bar - TIED * abs(bar))
         places = np.argsort(np.argsort(-rounded(found), kind="stable"))
         among = places < (k or len(found))
@@ -167,8 +175,8 @@ def keep_by_vote(
 ) -> Choice:
     """Keep the columns that at least `min_votes` of the steps would keep; by default, most.
 
-    The steps see the same columns and share scans. A step votes for each column that it would
-    leave in place, whether or not that is one of its candidates.
+    The steps see the same columns and share scans. A step abstains on a column that isn't among
+    its candidates, and the votes of the others are scaled up to the number of steps.
 
     >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
     >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
@@ -178,8 +186,9 @@ def keep_by_vote(
     """
     valid = bool(steps) and all(isinstance(step, Selection) for step in steps)
     checks.require(valid, "steps", "be one or more selection steps", steps)
-    needed = len(steps) // 2 + 1 if min_votes is None else min_votes
-    checks.count("min_votes", needed, 1, len(steps))
+    if min_votes is not None:
+        checks.count("min_votes", min_votes, 1, len(steps))
+    needed = "a majority" if min_votes is None else f"{min_votes} in {len(steps)}"
     labels = sorted({step.choice.folds for step in steps if isinstance(step.choice.folds, str)})
     checks.require(len(labels) < 2, "steps", "share one fold column", labels)
 
@@ -192,12 +201,14 @@ def keep_by_vote(
         judged = [x for x in c.columns if any(x.name in ballot for ballot in ballots)]
         votes, reasons = np.zeros(len(judged)), []
         for i, x in enumerate(judged):
-            pairs = zip(steps, ballots, strict=True)
-            against = [step.call.name for step, ballot in pairs if not ballot.get(x.name, True)]
-            votes[i] = len(steps) - len(against)
+            cast = [(s, b[x.name]) for s, b in zip(steps, ballots, strict=True) if x.name in b]
+            against = [step.call.name for step, keeps in cast if not keeps]
+            ayes = len(cast) - len(against)
+            votes[i] = ayes * len(steps) / len(cast)
             dissent = f"; dropped by {', '.join(against)}" if against else ""
-            reasons.append(f"{votes[i]:.0f} of {len(steps)} votes, {needed} needed{dissent}")
-        return report(c._replace(columns=judged), votes >= needed, votes, reasons)
+            reasons.append(f"{ayes} of {len(cast)} votes, {needed} needed{dissent}")
+        kept = votes > len(steps) / 2 if min_votes is None else votes >= min_votes
+        return report(c._replace(columns=judged), kept, votes, reasons)
 
     return Choice(
         choose,
@@ -208,7 +219,7 @@ def keep_by_vote(
 
 
 def _ballot(step: Selection, c: Candidates) -> Learning[dict[str, bool]]:
-    """Whether the step keeps each of its own candidates."""
+    """Whether the step keeps each column that it judges."""
     choice = step.choice
     with blaming(step.call.name):
         own: list[Value] = [x for x in c.columns if choice.suits(x.dtype)]
@@ -221,5 +232,4 @@ def _ballot(step: Selection, c: Candidates) -> Learning[dict[str, bool]]:
         folds = c.folds if isinstance(choice.folds, str) else choice.folds
         target = c.target if choice.supervised else None
         table = yield from choice.choose(Candidates(own, target, c.task, folds))
-    dropped = set(table.filter(~pl.col("kept"))["feature"])
-    return {x.name: x.name not in dropped for x in own}
+    return dict(table.drop_nulls("feature").select("feature", "kept").iter_rows())

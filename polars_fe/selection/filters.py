@@ -83,12 +83,19 @@ def keep_best(
     if max_p is not None:
         checks.number("max_p", max_p, 0, 1)
     measure = measure_of(score) or _users_measure(score)
+    if threshold is not None and measure.better == "larger":
+        checks.require(threshold >= 0, "threshold", "be a size, without its sign", threshold)
 
     def choose(c: Candidates) -> Learning[pl.DataFrame]:
         table = yield from measure.table(c)
         rank, faults = table["rank"].to_numpy(), []
         if threshold is not None:
             reached = _reaches(table["score"].to_numpy(), threshold, measure.better)
+            if (reached[1:] > reached[:-1]).any():
+                raise FeatureError(
+                    "`threshold` needs higher scores to be better, but the `rank` that `score` "
+                    "returned says otherwise; return the number that it ranks by, or use `k`"
+                )
             faults.append((~reached, f"its score misses the threshold of {threshold}"))
         if max_p is not None:
             faults.append((~(_p_values(table) <= max_p), f"its p-value isn't {max_p} or less"))

@@ -67,13 +67,14 @@ def serial_blas(width: int) -> Iterator[None]:
         yield
 
 
-def first_best(scores: Array) -> int:
+def first_best(scores: Array, unit: float = 1.0) -> int:
+    """Rounding errors are relative to the best score, or to `unit` if that is larger."""
     best = scores.max()
-    return int(np.argmax(scores >= best - TIED * max(1.0, abs(best))))
+    return int(np.argmax(scores >= best - TIED * max(unit, abs(best))))
 
 
-def last_best(scores: Array) -> int:
-    return len(scores) - 1 - first_best(scores[::-1])
+def last_best(scores: Array, unit: float = 1.0) -> int:
+    return len(scores) - 1 - first_best(scores[::-1], unit)
 
 
 class Regression:
@@ -163,6 +164,11 @@ class Regression:
         self.peak = max(self.peak, inflation)
         if self.peak > 100 * inflation:
             self._rebuild()
+
+    def moved_to(self, members: Array) -> Regression:
+        for column in np.flatnonzero(members != self.members):
+            self.move(int(column))
+        return self
 
     def error(self) -> float:
         """The held-out mean squared error, summed over the targets."""

@@ -10,6 +10,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.selection.anova import anova_f
 from polars_fe.selection.correlation import f_regression
+from polars_fe.selection.least_squares import ALIASED
 from polars_fe.selection.score import check_types, measure_of, rounded, score_table
 from polars_fe.stats.base import Array, Learning, both
 from polars_fe.stats.contingency import where_target
@@ -18,6 +19,8 @@ from polars_fe.stats.target import learn_target
 
 # A correlation counts as at least this, or chance would decide among unrelated columns.
 _LEAST_REDUNDANCY = 0.001
+# How often any column of noise may pass for relevant.
+_FALSE_ALARMS = 0.05
 
 
 @selection
@@ -26,6 +29,9 @@ def keep_mrmr(k: int, *, columns: Columns | None = None) -> Choice:
 
     Each round takes the column with the highest F statistic (`anova_f` or `f_regression`) over its
     mean absolute correlation with those taken before. That quotient is its score.
+
+    Noise is unlike everything, so a column scores 0, and waits for the others, if its F could be
+    chance: if its p-value is above 0.05 over the number of candidates. Exact copies come last.
 
     >>> a, b = np.array([1, 1, -1, -1] * 5), np.array([1, -1, 1, -1] * 5)
     >>> df = pl.DataFrame({"a": a, "a_again": 2 * a, "b": b, "y": 2.0 * a + b})
@@ -42,7 +48,8 @@ def keep_mrmr(k: int, *, columns: Columns | None = None) -> Choice:
         assert measure is not None and c.target is not None
         known = [where_target(x, c.target, c.task) for x in c.columns]
         relevance, r = yield from both(measure.learn(c), pairwise_correlations(known))
-        order, quotients = _rounds(relevance["score"].to_numpy(), r, k)
+        real = relevance["p_value"].to_numpy() <= _FALSE_ALARMS / len(c.columns)
+        order, quotients = _rounds(relevance["score"].to_numpy(), real, r, k)
         table = score_table([c.columns[i] for i in order], quotients[order]).fill_nan(None)
         kept = pl.col("rank") <= k
         reason = (
@@ -55,16 +62,23 @@ def keep_mrmr(k: int, *, columns: Columns | None = None) -> Choice:
     return Choice(choose)
 
 
-def _rounds(relevance: Array, r: Array, k: int) -> tuple[list[int], Array]:
+def _rounds(relevance: Array, real: Array, r: Array, k: int) -> tuple[list[int], Array]:
     """The columns as they are taken, then the rest as they stood in the last round; and scores."""
     waiting, taken = np.arange(len(relevance)), list[int]()
     quotients, redundancy = relevance.copy(), np.zeros(len(relevance))
+    copies = np.zeros(len(relevance), bool)
     while len(waiting) and len(taken) < k:
         if taken:
-            redundancy += np.fmax(np.abs(r[taken[-1]]), _LEAST_REDUNDANCY)
-            quotients[waiting] = relevance[waiting] / redundancy[waiting] * len(taken)
+            likeness = np.abs(r[taken[-1]])
+            redundancy += np.fmax(likeness, _LEAST_REDUNDANCY)
+            # Where gaps differ, a few shared rows could make two columns look the same.
+            alike = rounded(relevance) == rounded(relevance[taken[-1:]])
+            copies |= alike & (likeness >= 1 - ALIASED)
+            shares = relevance[waiting] / redundancy[waiting] * len(taken)
+            quotients[waiting] = np.where(copies[waiting], 0, shares)
         # NaN sorts last, and ties keep the order of the names.
-        waiting = waiting[np.lexsort((waiting, -rounded(quotients[waiting])))]
+        keys = waiting, -rounded(quotients[waiting]), (copies | ~real)[waiting]
+        waiting = waiting[np.lexsort(keys)]
         taken.append(int(waiting[0]))
         waiting = waiting[1:]
-    return taken + waiting.tolist(), quotients
+    return taken + waiting.tolist(), np.where(real | np.isnan(quotients), quotients, 0)

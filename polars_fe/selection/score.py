@@ -153,6 +153,12 @@ def check_types(columns: Iterable[Value], suits: Suits) -> None:
             )
 
 
+def refuse_unused(when: str, **options: tuple[object, ...]) -> None:
+    """Each option comes as its value, and then the values that ask for nothing."""
+    for name, (value, *neutral) in options.items():
+        checks.require(value in neutral, name, f"be left out {when}, where it does nothing", value)
+
+
 def each_column(
     columns: Iterable[Value], learner: Callable[[Value], Learning[T]]
 ) -> Learning[list[T]]:

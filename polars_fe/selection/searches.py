@@ -1,26 +1,37 @@
-"""The wrappers' searches over subsets of columns, by least squares on cross-products."""
+"""The wrappers' searches over subsets of columns. A `Scorer` hides the model from them."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from polars_fe.selection.least_squares import (
-    TIED,
-    Problem,
-    Regression,
-    Split,
-    first_best,
-    last_best,
-    subset_errors,
-)
+from polars_fe.selection.least_squares import first_best, last_best
 from polars_fe.stats.base import Array
 
-# Subsets are solved in blocks that stay in the processor's cache.
-_BLOCK_CELLS = 400_000
+T = TypeVar("T")
+# Fits a mask of columns on one fold. It returns their importances, and the held-out score.
+Refit: TypeAlias = Callable[[Array], tuple[Array, float]]
+
+
+class Scorer(Protocol):
+    """Cross-validates a model on subsets of `width` columns. Higher scores are better."""
+
+    width: int
+    # The size that rounding errors are relative to, even in a score near zero.
+    unit: float
+
+    def of_subsets(self, subsets: Iterable[Sequence[int]]) -> Array:
+        """The score of each subset, given as rising column numbers."""
+
+    def after_moves(self, members: Array, columns: Array) -> Array:
+        """The score of the mask `members` with each of `columns`, in turn, moved in or out."""
+
+    def on_each_fold(self, work: Callable[[Refit], T]) -> list[T]:
+        """The results of `work` on each fold, and last on all rows, where no score is held out."""
 
 
 class Subset(NamedTuple):
@@ -30,77 +41,67 @@ class Subset(NamedTuple):
     score: float
 
 
-def sequential(problem: Problem, stop: int, *, forward: bool, floating: bool) -> dict[int, Subset]:
-    """The best subset met at each size, on the way from none or all of the columns to `stop`."""
-    fits = [Regression(split, np.full(problem.features, not forward)) for split in problem.splits]
-    members = fits[0].members
-    best: dict[int, Subset] = {}
+def sequential(scorer: Scorer, sizes: range, *, forward: bool, floating: bool) -> dict[int, Subset]:
+    """The best subset met at each size, on the way from none or all columns through `sizes`."""
+    members = np.full(scorer.width, not forward)
+    best = {} if forward else exhaustive(scorer, range(scorer.width, scorer.width + 1))
 
     def best_move(adding: bool, barred: int = -1) -> tuple[int, float]:
-        scores = problem.score(np.array([fit.errors_after_moves() for fit in fits]))
         allowed = np.flatnonzero((members != adding) & (np.arange(len(members)) != barred))
-        column = int(allowed[(first_best if adding else last_best)(scores[allowed])])
-        return column, float(scores[column])
+        scores = scorer.after_moves(members, allowed)
+        place = (first_best if adding else last_best)(scores, scorer.unit)
+        return int(allowed[place]), float(scores[place])
+
+    def beats(score: float, other: float) -> bool:
+        return first_best(np.array([other, score]), scorer.unit) == 1
 
     def make(column: int, score: float) -> None:
-        for fit in fits:
-            fit.move(column)
+        members[column] = not members[column]
         size = int(members.sum())
-        if size not in best or score > best[size].score + TIED:
+        if size not in best or beats(score, best[size].score):
             best[size] = Subset(np.flatnonzero(members).tolist(), score)
 
-    if not forward:
-        score = float(problem.score(np.array([fit.error() for fit in fits])))
-        best[problem.features] = Subset(range(problem.features), score)
-    while members.sum() != stop:
+    while members.sum() != sizes[-1 if forward else 0]:
         moved, score = best_move(forward)
         make(moved, score)
         # An earlier move is undone if that beats both this subset and the best of its new size.
         while floating and (members == forward).sum() > 2:
             column, undone = best_move(not forward, moved)
             size = int(members.sum()) + (-1 if forward else 1)
-            if not undone > max(score, best[size].score) + TIED * max(1.0, abs(score)):
+            if not beats(undone, max(score, best[size].score)):
                 break
             make(column, score := undone)
     return best
 
 
-def exhaustive(problem: Problem, sizes: range) -> dict[int, Subset]:
+def exhaustive(scorer: Scorer, sizes: range) -> dict[int, Subset]:
     """The best of all subsets of each size."""
     best = {}
     for size in sizes:
-        width = size + len(problem.whole) - problem.features
-        subsets, scores = itertools.combinations(range(problem.features), size), []
-        while block := list(itertools.islice(subsets, max(_BLOCK_CELLS // width**2, 1))):
-            index = np.array(block)
-            errors = [subset_errors(split, problem.features, index) for split in problem.splits]
-            scores.append(problem.score(np.array(errors)))
-        place = first_best(every := np.concatenate(scores))
-        subsets = itertools.combinations(range(problem.features), size)
-        best[size] = Subset(next(itertools.islice(subsets, place, None)), float(every[place]))
+        subsets = partial(itertools.combinations, range(scorer.width), size)
+        place = first_best(scores := scorer.of_subsets(subsets()), scorer.unit)
+        best[size] = Subset(next(itertools.islice(subsets(), place, None)), float(scores[place]))
     return best
 
 
-def elimination(problem: Problem, stop: int) -> dict[int, Subset]:
-    """Drop the smallest coefficient again and again, down to `stop` columns.
+def elimination(scorer: Scorer, sizes: range) -> dict[int, Subset]:
+    """Drop the least important column again and again, down to the first of `sizes`.
 
     Each fold eliminates on its own training rows, so its held-out rows judge the procedure.
     """
-    errors = [
-        [fit.error() for fit in _shrinking(s, problem.features, stop)] for s in problem.splits
-    ]
-    fits = _shrinking(Split(problem.whole, problem.whole), problem.features, stop)
+    *folds, final = scorer.on_each_fold(partial(_shrinking, width=scorer.width, stop=sizes[0]))
+    scores = np.mean([[subset.score for subset in fold] for fold in folds], axis=0)
     return {
-        int(fit.members.sum()): Subset(np.flatnonzero(fit.members).tolist(), float(score))
-        for fit, score in zip(fits, problem.score(np.array(errors)), strict=True)
+        len(columns): Subset(columns, float(score))
+        for (columns, _), score in zip(final, scores, strict=True)
     }
 
 
-def _shrinking(split: Split, features: int, stop: int) -> Iterator[Regression]:
-    fit = Regression(split, np.ones(features, bool))
-    yield fit
-    for _ in range(features - stop):
-        members: Array = np.flatnonzero(fit.members)
-        weights = fit.weights()[members]
-        fit.move(int(members[last_best(-weights / (weights.max() or 1.0))]))
-        yield fit
+def _shrinking(refit: Refit, width: int, stop: int) -> list[Subset]:
+    members, path = np.ones(width, bool), []
+    for _ in range(width - stop + 1):
+        weights, score = refit(members)
+        columns = np.flatnonzero(members)
+        path.append(Subset(columns.tolist(), score))
+        members[columns[last_best(-weights / (weights.max() or 1.0))]] = False
+    return path

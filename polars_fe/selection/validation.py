@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, LimitError
+from polars_fe.graph import Value
 from polars_fe.selection.least_squares import Problem, Split
 from polars_fe.selection.score import check_types, ranked, score_table
 from polars_fe.stats.base import Array, Learning, both, known
@@ -33,7 +34,12 @@ def by_name(c: Candidates) -> Candidates:
     return c._replace(columns=sorted(c.columns, key=lambda x: x.name))
 
 
-def folds_of(c: Candidates) -> Learning[Folds | None]:
+def folds_of(c: Candidates, ordered: bool) -> Learning[Folds | None]:
+    if ordered and isinstance(c.folds, Value) and c.folds.dtype in (pl.String, pl.Categorical):
+        raise FeatureError(
+            f"`ordered` needs folds with an order in time, but {c.folds.name!r} is text; "
+            "convert it to dates, numbers or an `Enum`"
+        )
     folds = yield from known(None) if c.folds is None else learn_folds(c.folds)
     if folds and folds.size > _MOST_FOLDS:
         raise LimitError(f"`cv` may have up to {_MOST_FOLDS:,} fold labels, got {folds.size:,}")
@@ -62,7 +68,7 @@ def no_targets(name: str) -> FeatureError:
 
 def learn_problem(c: Candidates, ordered: bool) -> Learning[Problem]:
     """Scan the candidates and the target into cross-products, by fold if there are folds."""
-    target, folds = yield from both(learn_target(c.target, c.task), folds_of(c))
+    target, folds = yield from both(learn_target(c.target, c.task), folds_of(c, ordered))
     by = (folds.number, folds.size) if folds else (None, 1)
     products, missing = yield from cross_products(c.columns, target, *by)
     if missing.any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from polars_fe.errors import LimitError
 from polars_fe.selection import searches
 from polars_fe.selection.estimators import MAX_ROWS, Model
 from polars_fe.selection.least_squares import first_best, serial_blas
-from polars_fe.selection.searches import Subset
+from polars_fe.selection.score import refuse_unused
+from polars_fe.selection.scorers import EstimatorScorer, LeastSquaresScorer
+from polars_fe.selection.searches import Scorer, Subset
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning
-from polars_fe.stats.sample import check_sampling
 
 
 @selection
@@ -43,7 +45,8 @@ def keep_forward(
     from the earlier ones only.
 
     With no `estimator`, the model is least squares on all rows, in one scan, and the score is R².
-    A scikit-learn `estimator` is judged by `scoring`, on at most `max_rows` rows drawn by `seed`.
+    A scikit-learn `estimator` is judged by `scoring`, on at most `max_rows` rows drawn by `seed`,
+    in `n_jobs` processes. Its counted folds are stratified by class, and a fold that fails raises.
 
     >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
     >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
@@ -122,7 +125,7 @@ def keep_exhaustive(
         _check_subsets(width, sizes)
         return sizes
 
-    return _wrapper((model or searches).exhaustive, sizes_for, model, cv, ordered)
+    return _wrapper(searches.exhaustive, sizes_for, model, cv, ordered)
 
 
 @selection
@@ -149,11 +152,7 @@ def keep_rfe(
     ['u']
     """
     model = _model(estimator, max_rows, seed, scoring, n_jobs)
-
-    def search(data: Any, sizes: range) -> Mapping[int, Subset]:
-        return (model or searches).elimination(data, sizes[0])
-
-    return _wrapper(search, _sizes_for(k), model, cv, ordered)
+    return _wrapper(searches.elimination, _sizes_for(k), model, cv, ordered)
 
 
 def _model(
@@ -161,8 +160,13 @@ def _model(
 ) -> Model | None:
     if estimator is not None:
         return Model(estimator, max_rows, seed, scoring, n_jobs)
-    checks.require(scoring is None, "scoring", "come with an `estimator`", scoring)
-    check_sampling(max_rows, seed)
+    refuse_unused(
+        "without an `estimator`",
+        scoring=(scoring, None),
+        n_jobs=(n_jobs, None),
+        max_rows=(max_rows, MAX_ROWS, None),
+        seed=(seed, 0),
+    )
     return None
 
 
@@ -191,22 +195,18 @@ def _sequential(
     k: int | None, forward: bool, floating: bool, model: Model | None, cv: int | str, ordered: bool
 ) -> Choice:
     checks.one_of("floating", floating, (False, True))
-
-    def search(data: Any, sizes: range) -> Mapping[int, Subset]:
-        stop = sizes[-1] if forward else sizes[0]
-        return (model or searches).sequential(data, stop, forward=forward, floating=floating)
-
+    search = partial(searches.sequential, forward=forward, floating=floating)
     return _wrapper(search, _sizes_for(k), model, cv, ordered)
 
 
 def _wrapper(
-    search: Callable[[Any, range], Mapping[int, Subset]],
+    search: Callable[[Scorer, range], Mapping[int, Subset]],
     sizes_for: Callable[[int], range],
     model: Model | None,
     cv: int | str,
     ordered: bool,
 ) -> Choice:
-    """`search` gets the model's rows, or else the cross-products, and the sizes to choose from."""
+    """`search` gets a scorer and the sizes to choose from, and finds the best subset of each."""
     check_cv(cv, ordered)
 
     def choose(candidates: Candidates) -> Learning[pl.DataFrame]:
@@ -214,17 +214,22 @@ def _wrapper(
         sizes = sizes_for(len(c.columns))
         if model:
             rows = yield from model.rows(c, ordered=ordered)
-            return _chosen(c, search(rows, sizes), sizes, f"score {{:.4g}} {rows.note}")
-        problem = yield from learn_problem(c, ordered)
-        with serial_blas(problem.features):
-            return _chosen(c, search(problem, sizes), sizes, "R² {:.4g}")
+            scorer: Scorer = EstimatorScorer(model, rows)
+            best, measure = search(scorer, sizes), f"score {{:.4g}} {rows.note}"
+        else:
+            scorer = LeastSquaresScorer((yield from learn_problem(c, ordered)))
+            with serial_blas(scorer.width):
+                best, measure = search(scorer, sizes), "R² {:.4g}"
+        size = sizes[first_best(np.array([best[size].score for size in sizes]), scorer.unit)]
+        return _chosen(c, best, best[size], measure)
 
     return Choice(choose, folds=cv)
 
 
-def _chosen(c: Candidates, best: Mapping[int, Subset], sizes: range, measure: str) -> pl.DataFrame:
+def _chosen(
+    c: Candidates, best: Mapping[int, Subset], chosen: Subset, measure: str
+) -> pl.DataFrame:
     """A feature's score is that of the smallest best subset that has it."""
-    chosen = best[sizes[first_best(np.array([best[size].score for size in sizes]))]]
     width = len(c.columns)
     kept = np.isin(np.arange(width), chosen.columns)
     entry, scores = np.full(width, width + 1), np.full(width, np.nan)

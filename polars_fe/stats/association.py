@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from polars_fe.stats import woe
 from polars_fe.stats.base import Array
 from polars_fe.stats.contingency import Table
 
@@ -12,6 +13,7 @@ from polars_fe.stats.contingency import Table
 _LARGE_CELL = 40
 _TERMS = 112
 _CELLS_AT_ONCE = 8192
+_LEAST_P = 1e-280
 
 
 def independence_test(table: Table) -> tuple[float, int, float]:
@@ -38,7 +40,21 @@ def chi2_tail(statistic: Array, dof: Array) -> tuple[Array, Array]:
     for i in range(20, 0, -1):
         fraction = i * (a - i) / (x + 2 * i + 1 - a + fraction)
     far = a * np.log(x) - x - special.gammaln(a) - np.log(x + 1 - a + fraction)
-    return p, np.where(p < 1e-280, far, np.log(p))
+    return p, np.where(p < _LEAST_P, far, np.log(np.maximum(p, _LEAST_P)))
+
+
+def equally_significant(statistic: Array, dof: Array, common_dof: Array) -> Array:
+    """The chi-squared statistics that would have the same p-values at `common_dof`."""
+    from scipy import special
+
+    p, log_p = chi2_tail(statistic, dof)
+    found = special.chdtri(common_dof, np.maximum(p, _LEAST_P))
+    if (far := p < _LEAST_P).any():
+        # Newton's method. Out here, the slope of the tail's logarithm is that of the density's.
+        for _ in range(8):
+            slope = 0.5 - (common_dof / 2 - 1) / found
+            found = np.where(far, found + (chi2_tail(found, common_dof)[1] - log_p) / slope, found)
+    return np.where((dof == common_dof) | (dof == 0), statistic, found)
 
 
 def information(table: Table) -> float:
@@ -51,9 +67,8 @@ def information(table: Table) -> float:
 
 def chance_information(table: Table) -> float:
     """The mean mutual information over all shuffles of the target."""
-    levels, labels = table.margins()
-    a, size_of = np.unique(levels[levels > 0], return_inverse=True)
-    a_times = np.bincount(size_of, table.times[levels > 0])
+    _, labels = table.margins()
+    a, a_times = _category_sizes(table)
     b, b_times = np.unique(labels[labels > 0], return_counts=True)
     rows = labels.sum()
     if a[-1] == rows or b[-1] == rows:
@@ -70,11 +85,50 @@ def chance_information(table: Table) -> float:
 
 
 def _mean_gain(a: Array, b: Array, rows: float) -> Array:
-    """The mean of `n log(n / expected)` in cells with these margins, where n is hypergeometric."""
-    n = np.maximum(a + b - rows, 0) + np.arange(_TERMS)
+    """The mean of `n log(n / expected)` in cells with these margins."""
+    n, chances = _shuffled_counts(a, b, rows, _TERMS)
+    gains: Array = (chances * n * np.log(np.maximum(n, 1) * rows / (a * b))).sum(1)
+    return gains
+
+
+def chance_information_value(table: Table, smooth: float) -> float:
+    """The mean information value over all shuffles of the target, whose label 1 is positive.
+
+    With no smoothing that is infinite, so each category is then averaged over the shuffles that
+    give it both classes.
+    """
+    sizes, times = _category_sizes(table)
+    rows, positives = float(sizes @ times), table.margins()[1][1]
+    share = positives / rows
+    spreads = np.sqrt(sizes * share * (1 - share) * (1 - sizes / rows))
+    widths = 2 ** np.ceil(np.log2(16 * spreads + 32)).astype(int)
+    outcomes = []
+    for width in np.unique(widths):
+        a = sizes[widths == width, None]
+        n, chances = _shuffled_counts(a, positives, rows, width)
+        if not smooth:
+            chances *= (n > 0) & (n < a)
+            chances /= chances.sum(1, keepdims=True)
+        weights = chances * times[widths == width, None]
+        outcomes.append(np.array([n, a - n, weights])[:, chances > 1e-18])
+    # Each outcome of a category counts as a category, as many times as it is expected.
+    hits, misses, weights = np.concatenate(outcomes, axis=1)
+    return woe.information_value(hits, misses, smooth, weights)
+
+
+def _category_sizes(table: Table) -> tuple[Array, Array]:
+    """The distinct numbers of rows in a category, and how many categories have each."""
+    levels, _ = table.margins()
+    sizes, size_of = np.unique(levels[levels > 0], return_inverse=True)
+    return sizes, np.bincount(size_of, table.times[levels > 0])
+
+
+def _shuffled_counts(a: Array, b: Array, rows: float, terms: int) -> tuple[Array, Array]:
+    """The likeliest counts of cells with these margins, and their hypergeometric probabilities."""
+    least = np.maximum(a + b - rows, 0)
+    n = np.maximum(least, np.floor(a * b / rows) - terms // 2) + np.arange(terms)
     # Each probability from the one before: factorials of millions of rows would lose digits.
     ratios = np.maximum(a - n, 0) * np.maximum(b - n, 0) / ((n + 1) * (rows - a - b + n + 1))
     weights = np.ones(n.shape)
     np.cumprod(ratios[:, :-1], axis=1, out=weights[:, 1:])
-    gains: Array = (weights * n * np.log(np.maximum(n, 1) * rows / (a * b))).sum(1) / weights.sum(1)
-    return gains
+    return n, weights / weights.sum(1, keepdims=True)

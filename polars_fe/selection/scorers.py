@@ -1,0 +1,123 @@
+"""The two ways to score a subset of columns: from cross-products, or with a user's estimator."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from polars_fe.errors import FeatureError
+from polars_fe.selection.estimators import Model, Rows, sklearn, standardized
+from polars_fe.selection.importances import importances
+from polars_fe.selection.least_squares import Problem, Regression, Split, subset_errors
+from polars_fe.selection.searches import Refit
+from polars_fe.stats.base import Array
+
+T = TypeVar("T")
+# Subsets are solved in blocks that stay in the processor's cache.
+_BLOCK_CELLS = 400_000
+
+
+class LeastSquaresScorer:
+    """R² from each fold's cross-products. A subset costs less the nearer it is to the last one."""
+
+    unit = 1.0
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.width = problem, problem.features
+        self._fits: list[Regression] = []
+
+    def of_subsets(self, subsets: Iterable[Sequence[int]]) -> Array:
+        scores = []
+        for size, alike in itertools.groupby(subsets, len):
+            cells = (size + len(self.problem.whole) - self.width) ** 2
+            while block := list(itertools.islice(alike, max(_BLOCK_CELLS // cells, 1))):
+                index = np.array(block)
+                errors = [self._errors(split, index) for split in self.problem.splits]
+                scores.append(self.problem.score(np.array(errors)))
+        return np.concatenate(scores)
+
+    def _errors(self, split: Split, subsets: Array) -> Array:
+        if len(subsets) > 1:
+            return subset_errors(split, self.width, subsets)
+        # Elimination in step pays for many subsets; a lone one may be wide, and goes to LAPACK.
+        return np.array([Regression(split, np.isin(np.arange(self.width), subsets)).error()])
+
+    def after_moves(self, members: Array, columns: Array) -> Array:
+        self._fits = self._fits or [Regression(split, members) for split in self.problem.splits]
+        errors = [fit.moved_to(members).errors_after_moves() for fit in self._fits]
+        return np.asarray(self.problem.score(np.array(errors))[columns])
+
+    def on_each_fold(self, work: Callable[[Refit], T]) -> list[T]:
+        splits = [*self.problem.splits, Split(self.problem.whole, self.problem.whole)]
+        fits = (Regression(split, np.ones(self.width, bool)) for split in splits)
+        return [work(partial(self._refit, fit)) for fit in fits]
+
+    def _refit(self, fit: Regression, members: Array) -> tuple[Array, float]:
+        error = fit.moved_to(members).error()
+        return fit.weights()[members], float(self.problem.score(np.array([error])))
+
+
+class EstimatorScorer:
+    """The mean of `cross_val_score`. The subsets of one call are shared among `n_jobs` workers."""
+
+    # An error in the target's own units may be of any size.
+    unit = 0.0
+
+    def __init__(self, model: Model, rows: Rows) -> None:
+        self.model, self.rows, self.width = model, rows, rows.x.shape[1]
+        self._known: dict[tuple[int, ...], float] = {}
+
+    def of_subsets(self, subsets: Iterable[Sequence[int]]) -> Array:
+        wanted = list(map(tuple, subsets))
+        new = [subset for subset in wanted if subset not in self._known]
+        x, y, splits = self.rows.x, self.rows.y, self.rows.splits
+        validate = partial(
+            sklearn("model_selection").cross_val_score,
+            cv=splits,
+            scoring=self.model.scoring,
+            error_score="raise",
+        )
+        estimator = self.model.fresh()
+        found = self._in_parallel(validate, ((estimator, x[:, subset], y) for subset in new))
+        for subset, scores in zip(new, found, strict=True):
+            self._known[subset] = float(np.mean(_all_scored(scores)))
+        return np.array([self._known[subset] for subset in wanted])
+
+    def after_moves(self, members: Array, columns: Array) -> Array:
+        moved = (members ^ (np.arange(self.width) == column) for column in columns)
+        return self.of_subsets(np.flatnonzero(mask).tolist() for mask in moved)
+
+    def on_each_fold(self, work: Callable[[Refit], T]) -> list[T]:
+        x, y = standardized(self.rows.x), self.rows.y
+        splits = [*self.rows.splits, (np.arange(len(y)), None)]
+        return self._in_parallel(work, ([partial(_refit, self.model, x, y, *s)] for s in splits))
+
+    def _in_parallel(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
+        parallel = sklearn("utils.parallel")
+        with self.model.running(self.rows):
+            calls = (parallel.delayed(work)(*job) for job in jobs)
+            return list(parallel.Parallel(self.model.n_jobs)(calls))
+
+
+def _refit(
+    model: Model, x: Array, y: Array, train: Array, test: Array | None, members: Array
+) -> tuple[Array, float]:
+    fitted = model.fresh().fit(x[np.ix_(train, members)], y[train])
+    weights = importances(fitted, int(members.sum()), order=2)
+    if test is None:
+        return weights, np.nan
+    scorer = sklearn("metrics").check_scoring(fitted, model.scoring)
+    return weights, float(_all_scored(scorer(fitted, x[np.ix_(test, members)], y[test])))
+
+
+def _all_scored(scores: Array) -> Array:
+    if not np.isfinite(scores).all():
+        raise FeatureError(
+            "a fold has no score, as when it holds one class or one row; use fewer or other folds "
+            f"with `cv=`, or another `scoring`, got {np.round(scores, 4).tolist()}"
+        )
+    return scores
