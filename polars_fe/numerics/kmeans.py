@@ -18,7 +18,7 @@ def cluster_starts(weights: Array, points: Array, clusters: int) -> Array:
     rows, size = points.shape
     if size <= clusters:
         return np.tile(np.arange(size), (rows, 1))
-    step = int(size**0.5 / 2) + 1
+    step = int(size**0.5 / 1.5) + 1
     # Empty prefixes in front fill the first block.
     empty = -size % step or step
     width = empty + size

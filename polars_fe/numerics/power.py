@@ -90,7 +90,7 @@ def _best_lambda(points: list[Array], width: Array) -> Array:
         secant = np.where(new_slope, new_slope * (old - new) / (new_slope - old_slope), 0)
         step = np.where(walks, (new - 1) * (turn < 59), secant)
         found[open_groups] = new + step
-        is_open = np.abs(step) > 1e-10 * (unit + np.abs(new))
+        is_open = np.abs(step) > 1e-9 * (unit + np.abs(new))
         if not is_open.any():
             break
         state = np.array([old, old_slope, new, new_slope, new + step, jacobian, unit])
