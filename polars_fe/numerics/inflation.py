@@ -14,8 +14,6 @@ _LONGEST_FALL = 1000
 
 def _cholesky(r: Array, rank: int, floor: float) -> tuple[Array, Array]:
     """The columns of which the earlier ones leave over `floor`, and their rows of the factor."""
-    from scipy.linalg import solve_triangular
-
     upper, basis = np.zeros((min(rank, len(r)), len(r))), list[int]()
     for start in range(0, len(r), _BLOCK):
         first, stop = len(basis), start + _BLOCK
@@ -28,7 +26,8 @@ def _cholesky(r: Array, rank: int, floor: float) -> tuple[Array, Array]:
                 basis.append(start + i)
         if stop < len(r) and (new := basis[first:]):
             rows, right = upper[first : len(basis)], rest[np.subtract(new, start), _BLOCK:]
-            rows[:, stop:] = solve_triangular(rows[:, new], right, trans="T", check_finite=False)
+            # SciPy's triangular solver has its own threads, which would fight with NumPy's.
+            rows[:, stop:] = np.linalg.solve(rows[:, new].T, right)
     return np.array(basis, int), upper[: len(basis)]
 
 
