@@ -20,7 +20,7 @@ def cluster_starts(weights: Array, points: Array, clusters: int) -> Array:
         return np.tile(np.arange(size), (rows, 1))
     # To broadcast, NumPy copies rows that are shorter than its buffer. `errstate` undoes this.
     np.setbufsize(128)
-    step = int(size**0.5 / 1.5) + 1
+    step = int(size**0.5 / 2.5) + 1
     # Empty prefixes in front fill the first block.
     empty = -size % step or step
     width = empty + size
@@ -70,7 +70,7 @@ def _gains(spans: Array) -> Array:
     count, gain = spans[0], spans[1]
     gain *= gain
     gain /= count
-    np.putmask(gain, count <= 0, -np.inf)
+    gain[count <= 0] = -np.inf
     return np.asarray(gain)
 
 
