@@ -169,3 +169,24 @@ def test_tsne_errors():
         fe.tsne(WINE.with_columns(row=1), passthrough="row")
     with pytest.raises(fe.FeatureError, match="numeric column"):
         fe.tsne(pl.DataFrame({"s": list("abcde")}))
+
+
+@pytest.mark.parametrize(
+    ("columns", "culprits"),
+    [
+        (["y2"], ["y2"]),
+        (["a", "y2"], ["y2"]),
+        (["a", "last class"], ["last class"]),
+        (["a", "b", "a plus y"], ["a", "a plus y"]),
+    ],
+)
+def test_lda_refuses_a_perfect_separator_and_the_advice_works(columns, culprits):
+    y = np.arange(60) % 3
+    a, b = np.random.default_rng(0).normal(size=(2, 60)) + y
+    df = pl.DataFrame({"a": a, "b": b, "y2": y * 0.1, "last class": y == 2, "a plus y": a + y})
+    df = df.with_columns(y=y)
+    with pytest.raises(fe.FeatureError, match="no spread within") as error:
+        fe.lda(columns, 1).fit(df, target="y")
+    assert str(culprits) in str(error.value)
+    if rest := [name for name in columns if name != culprits[-1]]:
+        assert df.select(fe.lda(rest, 1, target="y"))["ld1"].std() > 1

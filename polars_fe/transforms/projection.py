@@ -6,6 +6,7 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -83,8 +84,9 @@ def lda(columns: Columns, n_components: int | None = None, *, target: str | None
 
     There are at most as many as columns, and one fewer than classes, which is the default. Each
     has unit variance within the classes, and puts the first class on its negative side. It learns
-    from complete rows, and ignores directions with no spread within the classes; components that
-    this leaves undefined are zero. `fitted.params` has `explained_variance_ratio` and the weights.
+    from complete rows. Columns that tell classes apart with no spread within them have no such
+    scale, so they raise. Components beyond the rank of the data are zero. `fitted.params` has
+    `explained_variance_ratio` and the weights.
 
     >>> df = pl.DataFrame({"a": [0, 2, 4, 6], "b": [1, 3, 3, 1], "y": ["p", "p", "q", "q"]})
     >>> df.select(fe.lda(["a", "b"], 1, target="y").round(9))["ld1"].to_list()
@@ -106,9 +108,10 @@ def lda(columns: Columns, n_components: int | None = None, *, target: str | None
         if np.count_nonzero(by_class.n) < 2:
             raise FeatureError("only one class has complete rows; use `impute` first")
         whole = by_class.pooled()
-        axes, spreads = _discriminant_axes(by_class, whole)
+        names = [x.name for x in data.columns]
+        axes, spreads = _discriminant_axes(by_class, whole, names)
         figures = {"explained_variance_ratio": _shares(spreads)}
-        return _learned("ld", size, [x.name for x in data.columns], whole, axes, figures)
+        return _learned("ld", size, names, whole, axes, figures)
 
     return Rule(
         _project,
@@ -178,15 +181,30 @@ def _principal_axes(products: Products) -> tuple[Array, Array, Array]:
     return axes * (std > 0), spreads, _shares(spreads)
 
 
-def _discriminant_axes(by_class: Products, whole: Products) -> tuple[Array, Array]:
+def _discriminant_axes(
+    by_class: Products, whole: Products, names: Sequence[str]
+) -> tuple[Array, Array]:
     """The axes that separate any classes, as rows, and the spread of the classes along each."""
     within = by_class.centred.sum(0) / whole.n[0]
     scale = np.where(within.diagonal() > 0, 1 / np.sqrt(within.diagonal()), 0)
     values, vectors = np.linalg.eigh(within * scale[:, None] * scale)
     real = values > _LDA_TOLERANCE**2
+    gaps, weights = by_class.gaps(whole), np.sqrt(by_class.n / whole.n)[:, None]
+    separating = (scale == 0) & (gaps * weights).any(axis=0)
+    # With too few rows for the columns, some combination always separates, and means nothing.
+    if whole.n[0] - np.count_nonzero(by_class.n) > real.sum():
+        flat = vectors[:, ~real]
+        along_flat = (gaps * weights * scale) @ flat @ flat.T
+        separating |= np.linalg.norm(along_flat, axis=0) > 10 * _LDA_TOLERANCE
+    if separating.any():
+        culprits = list(compress(names, separating))
+        raise FeatureError(
+            f"{culprits[:10]} tell classes apart with no spread within them, which may be a leak "
+            "of the target; leave one or more of them out of `columns`"
+        )
     whitening = scale[:, None] * vectors[:, real] / np.sqrt(values[real])
-    centres = by_class.gaps(whole) @ whitening
-    weighted = centres * np.sqrt(by_class.n / whole.n)[:, None]
+    centres = gaps @ whitening
+    weighted = centres * weights
     _, spreads, turns = np.linalg.svd(weighted, full_matrices=False)
     real = spreads > max(_LDA_TOLERANCE * spreads.max(initial=0), _NOISE)
     axes = turns[real] @ whitening.T / whole.unit
