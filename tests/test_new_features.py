@@ -187,8 +187,8 @@ def test_aggregate_gives_its_default_to_unseen_and_empty_groups():
     step = fe.aggregate(pl.col("x").max(), default=-1).over("g")
     assert applied(step, train, pl.DataFrame({"g": ["a", "b", "c"]}))["x"].to_list() == [3, -1, -1]
     assert train.select(step)["x"].to_list() == [3, -1]
-    with pytest.raises(fe.FeatureError, match=r"`default`.*Int64, got 0\.5"):
-        fe.aggregate(pl.col("x").max(), default=0.5).over("g").fit(train)
+    with pytest.raises(fe.FeatureError, match=r"`default`.*Int64, got 'none'"):
+        fe.aggregate(pl.col("x").max(), default="none").over("g").fit(train)
 
 
 def test_a_streamed_fit_equals_one_in_memory(table, tmp_path, monkeypatch):

@@ -319,7 +319,7 @@ class Binding:
                 operation = Operation(
                     self.index, call, rule_of(call), inputs, len(inputs), keys, None, lambda _: name
                 )
-                operation.dtype = dtype
+                operation.dtype = operation.rule.gives([dtype])
                 return operation, self._started(operation, None)
 
             made = self._adopt(*self._once((path, name, *keys, *inputs), start))
