@@ -26,14 +26,30 @@ def as_number(x: Value) -> Value:
     if isinstance(x.dtype, pl.Float64):
         return x
     if not (exprs.is_number(x.dtype) or isinstance(x.dtype, pl.Null)):
-        advice = "`to_number`" if exprs.is_text(x.dtype) else "`date_parts` or a cast"
-        raise FeatureError(f"it needs numbers, but has type {x.dtype}; convert it with {advice}")
+        raise FeatureError(f"it needs numbers, but has type {x.dtype}; {_way_to_numbers(x.dtype)}")
     return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
+
+
+def _way_to_numbers(dtype: pl.DataType) -> str:
+    encode = "encode categories with `one_hot`, `target_encode` or `woe_encode`"
+    ways: dict[Any, str] = {
+        pl.String: f"{encode}, or read numbers with `to_number`",
+        pl.Categorical | pl.Enum: encode,
+        pl.Date | pl.Datetime | pl.Time: "split it with `date_parts`",
+        pl.Duration: "convert it with `.dt.total_seconds()`",
+        pl.List: "encode its items with `multi_hot`, or take one with `.list.first()`",
+        pl.Array: "encode its items with `multi_hot`, or take one with `.arr.first()`",
+        pl.Struct: "take its fields with `.struct.unnest()`",
+    }
+    return next((way for kinds, way in ways.items() if isinstance(dtype, kinds)), "leave it out")
 
 
 def as_text(x: Value) -> Value:
     if not (exprs.is_text(x.dtype) or isinstance(x.dtype, pl.Null)):
-        raise FeatureError(f"it needs text, but has type {x.dtype}")
+        way = '`.list.join(" ")`' if x.dtype == pl.List(pl.String) else "`.cast(pl.String)`"
+        is_convertible = x.dtype == pl.List(pl.String) or x.dtype.is_numeric()
+        advice = f"convert it with {way}" if is_convertible else "leave it out"
+        raise FeatureError(f"it needs text, but has type {x.dtype}; {advice}")
     if x.dtype == pl.String:
         return x
     return x.converted("text", lambda ref: ref.cast(pl.String), pl.String())

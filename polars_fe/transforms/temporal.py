@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_fe import checks
-from polars_fe.core.learned import Params
+from polars_fe import checks, exprs
+from polars_fe.core.data import Data
+from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph import Value
+from polars_fe.stats.base import Learning, known
 
 _CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "ordinal_day", "is_weekend")
 _CLOCK = ("hour", "minute", "second")
@@ -29,6 +31,17 @@ def _is_time_zone(name: str) -> bool:
     except (pl.exceptions.PolarsError, TypeError):
         return False
     return bool(name)
+
+
+def _way_to_dates(dtype: pl.DataType) -> str:
+    if exprs.is_text(dtype):
+        text = "" if dtype == pl.String else ".cast(pl.String)"
+        return f'read it with its format, as in `{text}.str.to_datetime("%Y-%m-%d %H:%M:%S")`'
+    if dtype.is_numeric():
+        return 'read seconds since 1970 with `pl.from_epoch(column, "s")`'
+    if isinstance(dtype, pl.Duration):
+        return "make it a number with `.dt.total_seconds()` instead"
+    return "leave it out"
 
 
 def _part(x: pl.Expr, part: str) -> pl.Expr:
@@ -49,8 +62,8 @@ def date_parts(
     The parts are `year`, `quarter`, `month`, `week` (ISO), `day`, `weekday` (Monday is 1),
     `ordinal_day`, `is_weekend`, `hour`, `minute` and `second`. The default is those of year, month,
     day, weekday, hour and minute that the type has. With `time_zone`, datetimes are read on that
-    zone's clock; as in Polars, one without a zone counts as UTC. In a pipeline, `keep=True` keeps
-    the input.
+    zone's clock; as in Polars, one without a zone counts as UTC, and other types raise. In a
+    pipeline, `keep=True` keeps the input.
 
     >>> df = pl.select(t=pl.datetime(2024, 3, 1, 2, time_zone="UTC"))
     >>> df.select(fe.date_parts("t", ["day", "hour"], time_zone="America/Lima")).row(0, named=True)
@@ -68,13 +81,19 @@ def date_parts(
         if isinstance(x.dtype, pl.Null):
             return x.converted("datetime", lambda ref: ref.cast(pl.Datetime), pl.Datetime())
         if type(x.dtype) not in _PARTS:
-            raise FeatureError(
-                f"it needs dates or times, but has type {x.dtype}; "
-                "convert it with `.str.to_datetime()` or a cast"
-            )
+            advice = _way_to_dates(x.dtype)
+            raise FeatureError(f"it needs dates or times, but has type {x.dtype}; {advice}")
         if absent := [part for part in parts or () if part not in _PARTS[type(x.dtype)]]:
             raise FeatureError(f"its type {x.dtype} lacks some `parts`; leave out {absent}")
         return x
+
+    def check_zone(data: Data) -> Learning[Learned]:
+        if not isinstance(data.x.dtype, pl.Datetime):
+            raise FeatureError(
+                f"`time_zone` moves only datetimes, but it has type {data.x.dtype}; "
+                "split it in a call without `time_zone`"
+            )
+        return known(Learned())
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         if time_zone and isinstance(p.dtype, pl.Datetime):
@@ -86,6 +105,7 @@ def date_parts(
 
     return Rule(
         apply,
+        check_zone if time_zone else None,
         takes=takes,
         gives=always(pl.Int32),
         names=(lambda names: [f"{names[0]}_{part}" for part in parts]) if parts else from_data,
