@@ -27,7 +27,8 @@ from polars_fe.transforms.distribution import box_cox, yeo_johnson
 from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
 from polars_fe.transforms.indicators import multi_hot, one_hot
-from polars_fe.transforms.missing import impute, is_missing, mark_missing, to_number
+from polars_fe.transforms.marks import mark_missing
+from polars_fe.transforms.missing import impute, is_missing, to_number
 from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
 from polars_fe.transforms.products import interactions, polynomial, spline
 from polars_fe.transforms.projection import lda, pca

@@ -1,4 +1,6 @@
-from datetime import UTC, date, datetime
+import ast
+import re
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from sklearn.impute import SimpleImputer
 
 import polars_fe as fe
+from tests.helpers import limited
 from tests.numeric import INF, NAN, applied, frame, undone
 
 
@@ -109,6 +112,7 @@ def test_unusable_data_raises_at_fit(step, x, message):
         lambda: fe.impute("x", value=0),
         lambda: fe.mark_missing("x", "NA"),
         lambda: fe.mark_missing("x", [[1]]),
+        lambda: fe.mark_missing("x", decimal=";"),
         lambda: fe.to_number("x", decimal=";"),
     ],
 )
@@ -119,7 +123,7 @@ def test_bad_arguments_raise_at_the_call(call):
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum])
 def test_mark_missing_marks_and_cleans_text(dtype):
-    marks = ["", " ", "NA", "n/a ", "#N/A", "NULL", "None", "empty", "\xa0?", "-", "NaN"]
+    marks = ["", " ", "n/a ", "#N/A", "NULL", "\xa0?", "NaN"]
     texts = [*marks, " cafe\u0301", "café", "Nadia"]
     x = pl.Series([*texts, None], dtype=pl.Enum(texts) if dtype is pl.Enum else dtype)
     result = applied(fe.mark_missing("x"), x)
@@ -143,6 +147,14 @@ def test_mark_missing_marks_and_cleans_text(dtype):
         ([2**60 + 1], [2**60, 2**60 + 1], [2**60, None]),
         ([-99.9], pl.Series([-99.9, INF], dtype=pl.Float32), [None, INF]),
         ([date(1900, 1, 1), 0], [date(1900, 1, 1), date(1970, 1, 1)], [None, date(1970, 1, 1)]),
+        (None, ["1", "inf", "-Infinity"], ["1", None, None]),
+        (None, ["Inf", "Cav"], ["Inf", "Cav"]),
+        ([-200], ["-200,0", "-200,5", "-200.00"], [None, "-200,5", None]),
+        ([-9.5], pl.Series(["-9,50", "1"], dtype=pl.Enum(["-9,50", "1"])), [None, "1"]),
+        ([date(1900, 1, 1)], ["1900-01-01", "1970-01-01"], [None, "1970-01-01"]),
+        (["1900-01-01"], [date(1900, 1, 1), date(1970, 1, 1)], [None, date(1970, 1, 1)]),
+        ([date(1900, 1, 1)], [datetime(1900, 1, 1)], [None]),
+        (["00:00"], [time(0), time(1)], [None, time(1)]),
     ],
 )
 def test_mark_missing_matches_values_exactly(values, x, expected):
@@ -192,3 +204,50 @@ def test_a_mark_of_any_length_matches_in_any_case(mark):
     texts = [mark, mark.upper(), f" {mark.title()} ", mark.swapcase()[:-1] + mark[-1], mark + "x"]
     result = pl.DataFrame({"t": texts}).select(fe.mark_missing("t", [mark.title()]))
     assert result["t"].to_list() == [None, None, None, None, mark + "x"]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum])
+@pytest.mark.parametrize("texts", [["NA", "EU"], ["None", "Brick"], ["-", "+"], ["empty", "1-2"]])
+def test_a_mark_that_may_be_real_raises_and_the_advice_settles_it(texts, dtype):
+    texts = [*texts, "?", "7"]
+    train = frame(pl.Series(texts, dtype=pl.Enum(texts) if dtype is pl.Enum else dtype))
+    with pytest.raises(fe.FeatureError, match=r"'x'.*may be real"):
+        train.select(fe.mark_missing("x"))
+    with limited(BATCH_CELLS=1), pytest.raises(fe.FeatureError, match=r"'x'.*may be real") as error:
+        fe.mark_missing("x").fit(train.lazy())
+    keep, erase = map(ast.literal_eval, re.findall("`values=(.*?)`", str(error.value)))
+    assert applied(fe.mark_missing("x", keep), train).to_list() == [*texts[:2], None, "7"]
+    assert applied(fe.mark_missing("x", erase), train).to_list() == [None, texts[1], None, "7"]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Enum])
+@pytest.mark.parametrize(
+    "value",
+    ["-2e3", "1,5", "$1,200.50", "12 %", "2024-01-31", "31/1/24 9:30", "5 Jan 2020", "09:30:00",
+     "2024-01-31T09:30:00.5+01:00", "January 5, 2020"],
+)  # fmt: skip
+def test_among_numbers_or_dates_every_mark_is_missing(value, dtype):
+    texts = [value, " NA", "None", "empty", "-"]
+    x = pl.Series(texts, dtype=pl.Enum(texts) if dtype is pl.Enum else dtype)
+    assert applied(fe.mark_missing("x"), x).to_list() == [value, None, None, None, None]
+
+
+def test_the_fit_settles_what_a_doubtful_mark_means_in_new_data(tmp_path):
+    assert applied(fe.mark_missing("x"), ["EU", "AF"], ["NA", "?"]).to_list() == ["NA", None]
+    assert applied(fe.mark_missing("x"), ["1", "2"], ["NA", "EU"]).to_list() == [None, "EU"]
+    fe.impute(fe.to_number(fe.mark_missing("x"))).fit(frame([1, 3])).save(tmp_path / "p.json")
+    assert fe.load(tmp_path / "p.json").transform(frame(["5", "NA"]))["x"].to_list() == [5, 2]
+
+
+def test_a_mark_matches_with_a_decimal_comma():
+    step = fe.to_number(fe.mark_missing("x", [-200]), decimal=",")
+    assert applied(step, ["-200,0", "1,5", "-200"]).to_list() == [None, 1.5, None]
+    assert applied(fe.mark_missing("x", ["-200,0"], decimal=","), [-200, 1]).to_list() == [None, 1]
+
+
+def test_a_comma_that_may_separate_thousands_raises_and_the_advice_settles_it():
+    x = ["-200,000", "1,000"]
+    with pytest.raises(fe.FeatureError, match=r"'x'.*decimal=','.*got -200,000"):
+        fe.mark_missing("x", [-200]).fit(frame(x)).transform(frame(x))
+    assert applied(fe.mark_missing("x", [-200], decimal=","), x).to_list() == [None, "1,000"]
+    assert applied(fe.mark_missing("x", [-200], decimal="."), x).to_list() == x

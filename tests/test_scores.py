@@ -210,9 +210,8 @@ def test_information_value_follows_its_definition(smooth):
     frame = messy().drop_nulls("y")
     table = fe.information_value(frame, target="y", positive=0, smooth=smooth)
     for name, score in table["feature", "raw"].rows():
-        negatives, positives = (
-            contingency_matrix(codes_of(frame[name]), frame["y"] == 0) + smooth
-        ).T
+        counts = contingency_matrix(codes_of(frame[name]), frame["y"] == 0)
+        negatives, positives = (counts + smooth * counts.sum(0) / counts.sum(0).min()).T
         # It is the sum of the Kullback-Leibler divergences in both directions.
         expected = stats.entropy(positives, negatives) + stats.entropy(negatives, positives)
         assert_allclose(score, expected, 1e-12)

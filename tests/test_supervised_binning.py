@@ -129,3 +129,37 @@ def test_what_is_refused():
         fe.bin_by_target("x", labels=["a", "b"]).fit(HILL, target="y")
     with pytest.raises(fe.FeatureError, match="positive"):
         fe.bin_by_target("x", monotonic=True).fit(HILL.with_columns(y=LEVEL), target="y")
+
+
+RARE_TARGETS = {
+    "flags": lambda random, rare: rare,
+    "float flags": lambda random, rare: rare * 1.0,
+    "claims": lambda random, rare: rare * random.lognormal(8, 1, len(rare)),
+    "gains and losses": lambda random, rare: rare * random.normal(size=len(rare)),
+    "heavy tails": lambda random, rare: random.standard_t(2, len(rare)),
+}
+
+
+@pytest.mark.parametrize("kind", RARE_TARGETS)
+def test_a_few_large_targets_are_not_signal(kind):
+    random = np.random.default_rng(4)
+    y = RARE_TARGETS[kind](random, random.random(2000) < 0.01)
+    df = pl.DataFrame(random.normal(size=(2000, 100))).with_columns(y=y)
+    bins = df.select(fe.bin_by_target(pl.selectors.starts_with("col"), target="y")).max()
+    assert np.count_nonzero(bins.to_numpy()) <= 8
+
+
+@pytest.mark.parametrize("kind", ["flags", "float flags", "claims"])
+def test_signal_in_a_rare_target_is_found(kind):
+    random = np.random.default_rng(5)
+    x = random.random(20_000)
+    y = RARE_TARGETS[kind](random, random.random(len(x)) < np.where(x > 0.8, 0.04, 0.0025))
+    edges = card(fe.bin_by_target("x"), pl.DataFrame({"x": x, "y": y}))["edge"].drop_nulls()
+    assert edges.to_list() == pytest.approx([0.8], abs=0.04)
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.Float64])
+def test_missing_values_do_not_count_towards_the_share(dtype):
+    row = pl.int_range(1000)
+    df = pl.select(x=pl.when(row < 80).then(row), y=(row % 80 >= 40).cast(dtype))
+    assert card(fe.bin_by_target("x"), df)["count"].to_list() == [40, 40, 920]

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import TargetEncoder
 
@@ -102,8 +103,11 @@ def test_a_group_with_no_earlier_rows_takes_the_overall_value():
 
 def weights(train, new, smooth):
     table = train.group_by("c").agg(good=pl.col("y").sum(), bad=(~pl.col("y")).sum())
-    good, bad = (table[name].to_numpy() + smooth for name in ("good", "bad"))
-    woe = dict(zip(table["c"], np.log(good / good.sum() * bad.sum() / bad), strict=True))
+    good, bad = table["good"].to_numpy(), table["bad"].to_numpy()
+    rate = good.sum() / max(len(train), 1)
+    prior_rows = smooth / min(rate, 1 - rate) if len(train) else 0
+    risk = (good + prior_rows * rate) / (good + bad + prior_rows)
+    woe = dict(zip(table["c"], logit(risk) - logit(rate), strict=True))
     return [woe.get(category, 0) for category in new["c"]]
 
 
@@ -116,7 +120,8 @@ def test_woe_encode_equals_the_formula_on_the_other_folds(ordered):
     for fold in range(4):
         own = df["fold"] == fold
         others = df.filter(df["fold"] < fold if ordered else ~own)
-        assert_allclose(df.select(step).filter(own)["c"], weights(others, df.filter(own), 0.5))
+        expected = weights(others, df.filter(own), 0.5)
+        assert_allclose(df.select(step).filter(own)["c"], expected, atol=1e-15)
 
 
 def test_the_positive_class_stands_against_all_others():
@@ -135,7 +140,7 @@ def test_params_of_bins_are_a_scorecard():
     )
     assert card["label"].to_list() == ["(-inf, 2.5)", "[2.5, inf)", "missing"]
     assert card.select("count", "positives").rows() == [(3, 1), (3, 2), (1, 1)]
-    good, bad = np.array([1.5, 2.5, 1.5]) / 5.5, np.array([2.5, 1.5, 0.5]) / 4.5
+    good, bad = (np.array([1, 2, 1]) + 2 / 3) / 6, np.array([2.5, 1.5, 0.5]) / 4.5
     assert_allclose(card["woe"], np.log(good / bad))
     assert_allclose(card["iv"], (good - bad) * np.log(good / bad))
 
@@ -242,3 +247,35 @@ def test_a_column_for_each_class_needs_a_fit_and_may_keep_its_input():
     ]
     with pytest.raises(fe.FeatureError, match=r"\.fit\(frame\)"):
         df.select(fe.target_encode("c", target="y"))
+
+
+@pytest.mark.parametrize("kind", ["binary", "continuous"])
+def test_a_single_encoding_may_keep_its_input(kind):
+    df = BASE.select("c", "fold", y=TARGETS[kind])
+    step = fe.target_encode("c", target="y", folds="fold", keep=True)
+    encoded = df.select(fe.target_encode("c", target="y", folds="fold"))["c"]
+    expected = df.with_columns(c_encoded=encoded)
+    assert_same(df.with_columns(step), expected)
+    assert_same(step.fit(df).transform(df, training=True)[expected.columns], expected)
+
+
+@pytest.mark.parametrize("rare", [0, 1])
+def test_smoothing_draws_weights_towards_the_base_rate(rare):
+    is_rare = np.arange(1000) < 20
+    df = pl.DataFrame({"c": ["many"] * 999 + ["lone"], "y": np.where(is_rare, rare, 1 - rare)})
+    new = pl.DataFrame({"c": ["lone"]})
+    sizes = [
+        encoded(fe.woe_encode("c", smooth=smooth, positive=rare), df, new).item()
+        for smooth in (0.01, 0.5, 1e6)
+    ]
+    assert sizes[0] < sizes[1] < sizes[2] < 0
+    assert sizes[2] > -1e-6
+
+
+def test_categories_at_the_base_rate_carry_no_evidence():
+    df = pl.DataFrame({"x": [0] * 50 + [1] * 950, "y": np.arange(1000) % 50 == 0})
+    assert fe.information_value(df, target="y")["score"].item() == pytest.approx(0, abs=1e-12)
+    df = df.with_columns(pl.col("x").replace(0, None))
+    for step in (fe.woe_encode("x"), fe.bin_by_target("x")):
+        woe = step.fit(df, target="y").params.filter(name="woe")["value"]
+        assert_allclose(woe, [0, 0], atol=1e-12)

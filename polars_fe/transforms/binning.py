@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +18,7 @@ from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.stats.base import Array, Learning, known
 from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
+from polars_fe.transforms.narrow_floats import compared_with
 
 MOST_BINS = 100_000
 
@@ -83,7 +85,7 @@ def _fits_in_a_table(data: Data, bins: int) -> Learning[None]:
 
 @transform
 def binarize(columns: Columns, threshold: float) -> Rule:
-    """1 above the threshold, and 0 at or below it.
+    """1 above the threshold, and 0 at or below it. A `Float32` 0.1 is at the threshold 0.1.
 
     >>> pl.DataFrame({"x": [0, 3, None]}).select(fe.binarize("x", 0))
     shape: (3, 1)
@@ -100,7 +102,9 @@ def binarize(columns: Columns, threshold: float) -> Rule:
     checks.number("threshold", threshold)
     return Rule(
         lambda x, _: exprs.edges_reached(x, [float(threshold)], right_closed=True),
+        takes=compared_with([threshold]),
         gives=always(pl.UInt8),
+        any_type=True,
     )
 
 
@@ -114,7 +118,8 @@ def bin_edges(
 ) -> Rule:
     """Cut at the given inner edges, into codes from 0 or an `Enum` of `labels`.
 
-    The outer bins have no end. A value on an edge goes up, or down if `right_closed`.
+    The outer bins have no end. A value on an edge goes up, or down if `right_closed`. A
+    `Float32` 0.1 is on the edge 0.1.
 
     >>> pl.DataFrame({"age": [9, 18, 70]}).select(fe.bin_edges("age", [18], labels=["no", "yes"]))
     shape: (3, 1)
@@ -133,7 +138,8 @@ def bin_edges(
     checks.require(finite, "edges", "hold the inner edges, as finite numbers", edges)
     checks.require(all(a < b for a, b in pairwise(map(float, edges))), "edges", "rise", edges)
     table = _edge_table(np.array([edges], float), np.ones((1, len(edges)), bool))
-    return binner(lambda _: known(table), len(edges) + 1, labels, right_closed)
+    rule = binner(lambda _: known(table), len(edges) + 1, labels, right_closed)
+    return replace(rule, takes=compared_with(edges), any_type=True)
 
 
 @transform

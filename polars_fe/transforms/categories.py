@@ -11,6 +11,10 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.learned import Params
 from polars_fe.errors import FeatureError
+from polars_fe.transforms.narrow_floats import widened
+
+# This many fractions pass for categories, however seldom each occurs.
+_FEW_FRACTIONS = 20
 
 
 def check_categories(categories: Sequence[Any] | None, *, missing: bool = False) -> None:
@@ -54,12 +58,62 @@ def labels_of(categories: pl.Series) -> pl.Series:
     return categories.cast(pl.String)
 
 
+def has_many_fractions(categories: pl.Series) -> bool:
+    return _is_fraction(categories).sum() > _FEW_FRACTIONS
+
+
+def _is_fraction(values: pl.Series) -> pl.Series:
+    """Whole floats are often codes, from a reader that has no missing integers."""
+    if not (values.dtype.is_float() or values.dtype.is_decimal()):
+        return pl.Series([], dtype=pl.Boolean)
+    numbers = values.cast(pl.Float64)
+    return (numbers != numbers.floor()).fill_null(False)
+
+
+def refuse_continuous(table: pl.DataFrame, count: str = "n") -> None:
+    """Raise if a table of `group`, `category` and `count` shows measurements, not categories.
+
+    The share of rows whose value occurs once estimates how often a new row's value is unseen.
+    """
+    if not has_many_fractions(table["category"]):
+        return
+    overall = table.filter(table["group"] == table["group"].max())
+    rows = overall[count].filter(_is_fraction(overall["category"])).to_numpy()
+    if len(rows) > _FEW_FRACTIONS and np.count_nonzero(rows == 1) > rows.sum() / 2:
+        raise FeatureError(
+            "it holds continuous numbers, so new rows would match none of its categories; cut it "
+            "into bins first, with `bin_quantile` or `bin_by_target`, or cast it to `pl.String` "
+            "if its values are labels"
+        )
+
+
+def as_learned(x: pl.Expr, dtype: pl.DataType, p: Params) -> pl.Expr:
+    """Values of type `dtype`, ready to be looked up among the table's categories.
+
+    Any text will do, so an `Enum` can meet new categories. Floats match in the narrower type.
+    """
+    categories = p.table["category"]
+    learned = categories.dtype
+    if dtype == learned or (exprs.is_text(dtype) and exprs.is_text(learned)):
+        return x
+    if not (dtype.is_float() and learned.is_float()):
+        raise FeatureError(f"its categories have type {learned}, got {dtype}")
+    if learned == pl.Float16 or dtype == pl.Float64:
+        return x.cast(learned)
+    distinct = categories.drop_nulls().unique().sort()
+    rounded = distinct.cast(dtype)
+    wide = widened(x, dtype, distinct.to_list()).cast(learned)
+    if rounded.n_unique() == len(rounded):
+        return wide
+    shared = rounded.filter(rounded.is_duplicated()).cast(pl.Float64)
+    message = f"column {p.name!r}: {dtype} can't tell some categories apart; give it as {learned}"
+    is_shared = x.cast(pl.Float64).is_in(shared.implode())
+    return exprs.checked(wide, bad=is_shared, shown=x, message=message)
+
+
 def row_of(x: pl.Expr, p: Params) -> pl.Expr:
-    """The table's row for each value. Any text will do, so an `Enum` can meet new categories."""
-    learned = p.table["category"].dtype
-    if p.dtype != learned and not (exprs.is_text(p.dtype) and exprs.is_text(learned)):
-        raise FeatureError(f"its categories have type {learned}, got {p.dtype}")
-    return p.row_of(x)
+    """The table's row for each value."""
+    return p.row_of(as_learned(x, p.dtype, p))
 
 
 def with_overall(table: pl.DataFrame, size: int, learned: pl.Series | None = None) -> pl.DataFrame:

@@ -26,6 +26,7 @@ from polars_fe.transforms.categories import (
     check_categories,
     declared,
     labels_of,
+    refuse_continuous,
     restored,
     row_of,
     with_overall,
@@ -59,10 +60,11 @@ def ordinal(columns: Columns, categories: Sequence[Any] | None = None) -> Rule:
         if (known := declared(categories, data.x.dtype)) is not None:
             table = with_group(known.to_frame())
         else:
-            table = (yield from data.counts(category=data.x)).drop_nulls().drop("n")
+            table = (yield from data.counts(category=data.x)).drop_nulls()
+            refuse_continuous(table)
             if table.is_empty() and not data.inline:
                 raise no_values()
-            table = with_overall(table, data.size)
+            table = with_overall(table.drop("n"), data.size)
         groups = table["group"].to_numpy()
         codes = pl.int_range(len(table), eager=True) - groups.searchsorted(groups)
         return Learned(table.with_columns(code=codes.cast(pl.UInt32)))
@@ -134,6 +136,8 @@ def group_rare(
             least = min_frequency if is_count else min_frequency * rows
             least = kept["n"].to_numpy().min() if is_full else max(least, 1)
             if others < least:
+                if kept.is_empty():
+                    refuse_continuous(with_group(table))
                 return kept, bool(others or table["category"].count())
             if held >= limits.DISTINCT_VALUES:
                 raise too_many_values()
@@ -146,6 +150,8 @@ def group_rare(
             valued = table.drop_nulls("category")["group"]
             kept = with_overall(frequent(table, pl.col("n").sum().over("group")), data.size, valued)
             has_values = len(valued) > 0
+            if kept.is_empty():
+                refuse_continuous(table)
         else:
             kept, has_values = yield from sketched(data.x)
         if not (has_values or data.inline):
@@ -186,6 +192,7 @@ def frequency_encode(columns: Columns) -> Rule:
 
     def learn(data: Data) -> Learning[Learned]:
         table = yield from data.counts(category=data.x)
+        refuse_continuous(table)
         share = pl.col("n") / pl.col("n").sum().over("group")
         return Learned(table.select("group", "category", frequency=share))
 

@@ -17,16 +17,22 @@ from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import Value
 from polars_fe.stats.base import Batch, Learning, ask, no_values
 from polars_fe.stats.counts import (
+    Counts,
     as_category,
+    count,
 )
 from polars_fe.stats.tallies import FewValues, Missing
 from polars_fe.transforms.categories import (
+    as_learned,
     check_categories,
     declared,
+    has_many_fractions,
     labels_of,
+    refuse_continuous,
     restored,
     row_of,
 )
+from polars_fe.transforms.text import WordCounts
 
 
 class FewCategories(FewValues):
@@ -62,7 +68,8 @@ def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
 def _too_many(max_categories: int) -> str:
     return (
         "it has more categories than `max_categories`; use `group_rare` first, use "
-        f"`target_encode`, drop it if it is an identifier, or raise the limit of {max_categories:,}"
+        "`target_encode`, cut numbers into bins with `bin_quantile`, drop it if it is an "
+        f"identifier, or raise the limit of {max_categories:,}"
     )
 
 
@@ -83,6 +90,10 @@ def _found(kind: type[FewCategories], x: Value, max_categories: int) -> Learning
     categories = found.sort(nulls_last=True).alias("category")
     if not categories.count():
         raise no_values()
+    if has_many_fractions(categories):
+        keys = ("category",)
+        counts = WordCounts(keys, ("count",)) if kind is FewItems else Counts(keys)
+        refuse_continuous(with_group((yield from count(counts, x))))
     return categories
 
 
@@ -220,7 +231,8 @@ def multi_hot(
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         # Fold each list into words of 64 bits once, so that no output has to search it.
-        place = exprs.position(pl.element(), _item_type(p.dtype), p.table["category"])
+        item = _item_type(p.dtype)
+        place = exprs.position(as_learned(pl.element(), item, p), item, p.table["category"])
         places = p.bind(x.list.eval(place).list.unique())
         names, outputs = _column_names(p), []
         for start in range(0, len(names), 64):
@@ -233,7 +245,9 @@ def multi_hot(
             ]
         return outputs
 
-    return Rule(apply, learn, None, _as_items, always(kind), from_data, replaces=not keep)
+    return Rule(
+        apply, learn, None, _as_items, always(kind), from_data, replaces=not keep, any_type=True
+    )
 
 
 def _item_type(dtype: pl.DataType) -> pl.DataType:

@@ -30,6 +30,8 @@ from polars_fe.transforms.target_sums import Outcome, learn_outcome, target_sums
 _CANDIDATES = 100
 # The default of `woe_encode`, so that both show the same scorecard.
 _SMOOTH = 0.5
+# As good as none, and safe to divide by.
+_LEAST_KURTOSIS = 1e-6
 
 
 def _candidates(data: Data, outcome: Outcome, right_closed: bool) -> Learning[list[Array]]:
@@ -47,6 +49,16 @@ def _candidates(data: Data, outcome: Outcome, right_closed: bool) -> Learning[li
     return edges
 
 
+def _surprise(gap: Array, rows: Array, jump: float) -> Array:
+    """Twice the log-likelihood ratio of `rows` standardized targets that sum to `gap`.
+
+    The normal law's `gap**2 / rows` takes a few large targets in one bin for signal. This is
+    Bennett's form of it, for a sum of rare jumps, whose size is the root of the excess kurtosis.
+    """
+    excess = jump * np.abs(gap) / rows
+    return np.asarray(2 * rows / jump**2 * ((1 + excess) * np.log1p(excess) - excess))
+
+
 @dataclass(frozen=True)
 class _Scorecard:
     """Chooses and describes the bins of one group. `chosen` is the positive class, if any."""
@@ -60,7 +72,7 @@ class _Scorecard:
     def table(self, group: int, edges: Array, cells: Array, sums: Array) -> pl.DataFrame:
         """`cells` numbers the columns of `sums` by the edges passed; a last -1 is for missing."""
         valued = int((cells >= 0).sum())
-        cuts = np.array(self._cuts(sums[:, :valued], self.outcome.rows(sums).sum()), int)
+        cuts = np.array(self._cuts(sums[:, :valued]), int)
         # Empty cells leave a choice of edges; the one on the closed side is a value of the data.
         inner = edges[cells[cuts - 1] if self.right_closed else cells[cuts] - 1].tolist()
         missing = len(cells) - valued
@@ -86,15 +98,17 @@ class _Scorecard:
             columns["woe"], columns["iv"] = evidence(good, n - good, _SMOOTH)
         return columns
 
-    def _cuts(self, sums: Array, all_rows: float) -> list[int]:
+    def _cuts(self, sums: Array) -> list[int]:
         n, is_number = self.outcome.rows(sums), self.outcome.target.classes is None
         rows = n.sum()
         if is_number:
-            gaps = sums[1] - n * (sums[1].sum() / rows)
-            variance = sums[2].sum() / rows - (sums[1].sum() / rows) ** 2
-            if not variance > 1e-12 * sums[2].sum() / rows:
+            mean, squares, cubes, fourths = sums[1:].sum(axis=1) / rows
+            variance = squares - mean**2
+            if not variance > 1e-12 * squares:
                 return []
-            sums = np.stack([n, gaps / math.sqrt(variance)])
+            fourth_moment = fourths - 4 * mean * cubes + 6 * mean**2 * squares - 3 * mean**4
+            jump = math.sqrt(max(fourth_moment / variance**2 - 3, _LEAST_KURTOSIS))
+            sums = np.stack([n, (sums[1] - n * mean) / math.sqrt(variance)])
         elif self.chosen is not None:
             sums = np.stack([n, sums[self.chosen], n - sums[self.chosen]])
         else:
@@ -103,8 +117,8 @@ class _Scorecard:
         def merit(bins: Array) -> Array:
             """Twice the log-likelihood, up to a constant."""
             size, rest = bins[0], bins[1:]
-            terms = rest**2 / size if is_number else 2 * rest * np.log(rest / size)
-            return np.where(size / all_rows >= self.min_share, np.nansum(terms, axis=0), -np.inf)
+            terms = _surprise(rest, size, jump) if is_number else 2 * rest * np.log(rest / size)
+            return np.where(size / rows >= self.min_share, np.nansum(terms, axis=0), -np.inf)
 
         # What the best of so many cuts gains on noise one time in twenty, or BIC's price if that
         # is higher; each class beyond two is one more free parameter.
@@ -124,11 +138,12 @@ def bin_by_target(
     labels: Sequence[str] | None = None,
     right_closed: bool = False,
 ) -> Rule:
-    """Cut where the target changes, into bins that each hold at least `min_share` of the rows.
+    """Cut where the target changes, into bins that each hold at least `min_share` of the values.
 
     Of all ways to cut at percentiles, it takes the one that explains the target best, and each
     cut must explain more than chance would: a column of noise stays one bin. With `monotonic`,
-    the mean target only rises or only falls from bin to bin.
+    the mean target only rises or only falls from bin to bin. Missing values stay missing,
+    and don't count towards `min_share`.
 
     The target holds classes or numbers. With two classes, or a named `positive` one, `params` is
     a scorecard: interval, count, positives, WoE and IV. The edges come from all training rows.
@@ -158,6 +173,7 @@ def bin_by_target(
 
     def learn(data: Data) -> Learning[Learned]:
         outcome = yield from learn_outcome(data, needs_classes=positive is not None)
+        outcome = outcome._replace(degree=4)
         classes, chosen = outcome.target.classes, None
         if classes is not None and (len(classes) == 2 or positive is not None or monotonic):
             chosen = positive_class(outcome.target.name, classes, positive)

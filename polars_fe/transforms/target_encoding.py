@@ -18,8 +18,8 @@ from polars_fe.errors import FeatureError
 from polars_fe.stats.base import Array, Learning
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.target import positive_class
-from polars_fe.stats.woe import evidence, smoothed
-from polars_fe.transforms.categories import labels_of, row_of, with_overall
+from polars_fe.stats.woe import evidence
+from polars_fe.transforms.categories import labels_of, refuse_continuous, row_of, with_overall
 from polars_fe.transforms.intervals import with_intervals
 from polars_fe.transforms.target_sums import MOST_FOLDS, learn_outcome, target_sums
 
@@ -123,9 +123,10 @@ def target_encode(
     """Replace each category with its mean target, drawn towards the overall mean.
 
     Two classes give the rate of the later one. More give a column `{column}_{class}` for each,
-    which needs a fit; `keep` leaves the input beside those. Missing is a category, and an unseen
-    one gets the overall mean. `smooth` is the weight of that mean in rows, or "auto" for
-    scikit-learn's empirical Bayes estimate, which fully trusts a category whose targets all agree.
+    which needs a fit. `keep=True` keeps the input, and a single result is then `{column}_encoded`.
+    Missing is a category, and an unseen one gets the overall mean. `smooth` is the weight of that
+    mean in rows, or "auto" for scikit-learn's empirical Bayes estimate, which fully trusts a
+    category whose targets all agree.
 
     Training rows, and all rows inline, get values from the other `folds`: a count, or a column of
     labels. With `ordered`, they see only folds with smaller labels, so the first fold gets null.
@@ -147,6 +148,7 @@ def target_encode(
     usable = smooth == "auto" or (checks.is_number(smooth) and float(smooth) >= 0)
     checks.require(usable, "smooth", 'be "auto" or a number of at least 0', smooth)
     checks.one_of("keep", keep, (True, False))
+    single = "_encoded" if keep else ""
 
     def learn(data: Data) -> Learning[Learned]:
         outcome = yield from learn_outcome(data)
@@ -176,7 +178,7 @@ def target_encode(
         row = p.bind(row_of(x, p))
         group = p.groups.number.ref if p.groups else pl.lit(0, pl.UInt32)
         return {
-            p.name + suffix: _for_each_row(
+            p.name + (suffix or single): _for_each_row(
                 _ENCODING + suffix, p.table.get_column, row, p
             ).fill_null(_for_each_row(f"prior{suffix}", p.scalars.__getitem__, group, p))
             for suffix in suffixes
@@ -188,7 +190,7 @@ def target_encode(
         takes=as_category,
         gives=always(pl.Float64),
         names=from_data,
-        inline_names=lambda names: names,
+        inline_names=lambda names: [names[0] + single],
         replaces=not keep,
         any_type=True,
         supervision=supervision,
@@ -197,6 +199,7 @@ def target_encode(
 
 def _finished(cells: pl.DataFrame, columns: dict[str, Array], data: Data) -> pl.DataFrame:
     table = cells.hstack([pl.Series(name, values) for name, values in columns.items()])
+    refuse_continuous(table, "count")
     return with_overall(with_intervals(table, data.x, data.groups), data.size)
 
 
@@ -212,9 +215,10 @@ def woe_encode(
 ) -> Rule:
     """Replace each category with its weight of evidence: ln(share of positives / of negatives).
 
-    `positive` is the later of two classes unless it is named; all others are negative. `smooth`
-    is added to both counts of each category before the shares are taken. Missing is a category,
-    and an unseen one gives 0. `params` shows the scorecard, by interval if the input is binned.
+    `positive` is the later of two classes unless it is named; all others are negative. Each
+    category gains `smooth` rows of the rarer class, and as many of the other as keep the base rate,
+    which draws small categories towards 0. Missing is a category, and an unseen one gives 0.
+    `params` shows the scorecard, by interval if the input is binned.
 
     Training rows, and all rows inline, get values from the other `folds`: a count, or a column of
     labels. With `ordered`, they see only folds with smaller labels, so the first fold gets 0.
@@ -243,8 +247,7 @@ def woe_encode(
         cells, sums = yield from target_sums(data, data.x, outcome)
         views = _Views(cells, data.size, ordered)
         good, n = views.visible(np.stack([sums[chosen], outcome.rows(sums)]))
-        totals = views.by_group(np.moveaxis(smoothed(good, n - good, smooth), -1, 0))
-        woe, iv = evidence(good, n - good, smooth, np.moveaxis(views.by_cell(totals), 0, -1))
+        woe, iv = evidence(good, n - good, smooth, lambda v: views.by_cell(views.by_group(v)))
         if not np.isfinite(woe).all():
             category = cells["category"][int(np.isfinite(woe).all(axis=0).argmin())]
             raise FeatureError(
@@ -254,7 +257,7 @@ def woe_encode(
         table = {
             "count": n[-1].astype(np.int64),
             "positives": good[-1].astype(np.int64),
-            **_by_view("woe", views.fill_blind(woe, totals.sum(axis=0))),
+            **_by_view("woe", views.fill_blind(woe, views.by_group(n))),
             "iv": iv[-1],
         }
         return Learned(_finished(cells, table, data))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -21,15 +22,19 @@ MOST_FOLDS = 10_000
 
 
 class Outcome(NamedTuple):
-    """The target, ready to be summed. A number is summed as `(y - anchor) / unit`."""
+    """The target, ready to be summed. A number is summed as `(y - anchor) / unit`.
+
+    The sums of a number are those of its powers, from 0 to `degree`.
+    """
 
     target: Target
     anchor: float = 0.0
     unit: float = 1.0
+    degree: int = 2
 
     @property
     def width(self) -> int:
-        return 3 if self.target.classes is None else len(self.target.classes)
+        return self.degree + 1 if self.target.classes is None else len(self.target.classes)
 
     def rows(self, sums: Array) -> Array:
         return np.asarray(sums[0] if self.target.classes is None else sums.sum(axis=0))
@@ -39,7 +44,7 @@ class TargetSums(NamedTuple):
     """`cells` has a `group` and a `category` for each entry on the last axis of `sums`.
 
     The axes before it are the kind of sum and the fold. The kinds are the count of each class, or
-    for a number, the count, the sum and the sum of squares.
+    for a number, the count, the sum, the sum of squares and so on.
     """
 
     cells: pl.DataFrame
@@ -61,7 +66,7 @@ def learn_outcome(data: Data, *, needs_classes: bool = False) -> Learning[Outcom
         # No value is further from this anchor than from zero, so no row loses digits to it.
         anchor = min(max(0.0, float(low)), float(high))
         power = math.frexp(max(high - anchor, anchor - low))[1]
-        return Outcome(target, anchor, 2.0 ** (power - 1) if abs(power) > 400 else 1.0)
+        return Outcome(target, anchor, 2.0 ** (power - 1) if abs(power) > 200 else 1.0)
 
     folds = known(None) if data.fold_source is None else data.learn_folds()
     described, _ = yield from both(outcome(), both(data.learn_groups(), folds))
@@ -93,7 +98,11 @@ def _summands(outcome: Outcome) -> dict[str, Value]:
     y, anchor, unit = outcome.target.value, outcome.anchor, outcome.unit
     if anchor or unit != 1:
         y = y.converted("anchored", lambda ref: (ref - anchor) / unit, pl.Float64())
-    return {"sum": y, "squares": y.converted("squared", lambda ref: ref * ref, pl.Float64())}
+    powers = [y]
+    for degree in range(2, outcome.degree + 1):
+        power = methodcaller("pow", degree)
+        powers.append(y.converted(f"power {degree}", power, pl.Float64()))
+    return {f"power {degree}": value for degree, value in enumerate(powers, 1)}
 
 
 def _slot(outcome: Outcome, folds: Folds | None) -> Value:

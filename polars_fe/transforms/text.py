@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -48,23 +49,31 @@ class _Vocabulary:
             checks.count("max_words", self.max_words)
         checks.count("min_frequency", self.min_frequency)
         checks.listed("stop_words", self.stop_words, str)
-        must = "be a regular expression that matches no empty text"
-        checks.require(_is_word_pattern(self.pattern), "pattern", must, self.pattern)
+        _check_pattern(self.pattern)
+
+    @cached_property
+    def stops(self) -> pl.Series:
+        given = pl.Series(self.stop_words, dtype=pl.String)
+        given = given.str.to_lowercase() if self.lowercase else given
+        return pl.concat([given, given.str.strip_chars()]).unique().sort()
+
+    @cached_property
+    def word(self) -> str:
+        """The pattern, after the stop words that it would cut up, as "won't" into "won"."""
+        pieces = self.stops.str.extract_all(self.pattern).to_list()
+        whole = [s for s, own in zip(self.stops, pieces, strict=True) if own not in ([], [s])]
+        return "|".join([*map(_as_pattern, sorted(whole, key=len, reverse=True)), self.pattern])
 
     def split(self, x: pl.Expr) -> pl.Expr:
-        return (x.str.to_lowercase() if self.lowercase else x).str.extract_all(self.pattern)
+        return (x.str.to_lowercase() if self.lowercase else x).str.extract_all(self.word)
 
     def tally(self, x: Value, **keys: Value) -> Learning[pl.DataFrame]:
-        words = x.converted(
-            f"words {self.lowercase} {self.pattern}", self.split, pl.List(pl.String)
-        )
+        words = x.converted(f"words {self.lowercase} {self.word}", self.split, pl.List(pl.String))
         return count(WordCounts((*keys, "category"), ("count",)), *keys.values(), words)
 
     def choose(self, tally: pl.DataFrame) -> pl.DataFrame:
         """The rows of a sorted tally that get a column."""
-        stop_words = pl.Series(self.stop_words, dtype=pl.String)
-        stop_words = stop_words.str.to_lowercase() if self.lowercase else stop_words
-        is_stop_word = tally["category"].is_in(stop_words.implode())
+        is_stop_word = tally["category"].is_in(self.stops.implode())
         kept = tally.filter(~is_stop_word & (tally["n"] >= self.min_frequency))
         if kept.is_empty():
             raise FeatureError(
@@ -82,16 +91,28 @@ class _Vocabulary:
         place = exprs.position(pl.element(), pl.String(), words)
         known = p.bind(self.split(x).list.eval(place).list.drop_nulls())
         return {
-            f"{p.name}_{word}": known.list.count_matches(pl.lit(i, pl.UInt32))
+            f"{p.name}_{word}": known.list.count_matches(pl.lit(i, pl.UInt32)).cast(pl.UInt32)
             for i, word in enumerate(words)
         }
 
 
-def _is_word_pattern(pattern: str) -> bool:
+def _as_pattern(phrase: str) -> str:
+    """Matches the phrase, but not inside a longer word."""
+    start, end = (r"\b" if letter.isalnum() else "" for letter in (phrase[0], phrase[-1]))
+    return start + pl.escape_regex(phrase) + end
+
+
+def _check_pattern(pattern: str) -> None:
+    checks.require(isinstance(pattern, str), "pattern", "be a regular expression", pattern)
     try:
-        return isinstance(pattern, str) and not pl.Series([""]).str.contains(pattern).item()
-    except pl.exceptions.PolarsError:
-        return False
+        matches_nothing = pl.Series([""]).str.contains(pattern).item()
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).rpartition("error: ")[2].splitlines()[0]
+        raise FeatureError(
+            f"`pattern` must be a regular expression that Polars reads ({cause}); "
+            f"it has `\\b` for the ends of words, got {pattern!r}"
+        ) from None
+    checks.require(not matches_nothing, "pattern", "match no empty text", pattern)
 
 
 @transform
@@ -109,7 +130,8 @@ def count_words(
 
     A word is a match of `pattern`. The vocabulary is the `max_words` most used words that aren't
     `stop_words` and occur in at least `min_frequency` texts; groups of `.over` share it. Other
-    words are ignored, and a missing text gives nulls. `keep=True` keeps the input.
+    words are ignored, and a missing text gives nulls. A stop word that `pattern` would cut up,
+    like "won't" or "New York", is skipped as a whole. `keep=True` keeps the input.
 
     >>> df = pl.DataFrame({"note": ["Late, very late", "on time"]})
     >>> fe.count_words("note").fit(df).transform(df).row(0, named=True)
@@ -145,6 +167,9 @@ def tf_idf(
 
     The weight is `1 + ln((1 + texts) / (1 + texts with the word))`, by group under `.over`.
     A text with no known word gives zeros.
+
+    A thousand words take 8 kB a row, too much for Polars' usual batches. To write a long file, call
+    `sink_parquet(path, row_group_size=10_000)` inside `with pl.Config(streaming_chunk_size=5000)`.
 
     >>> df = pl.DataFrame({"note": ["late again", "late"]})
     >>> fe.tf_idf("note").fit(df).transform(df).select(pl.all().round(2)).to_dict(as_series=False)
