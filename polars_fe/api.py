@@ -2,10 +2,10 @@
 
 from polars_fe.core.step import Selection, drop
 from polars_fe.core.transform import Transform
-from polars_fe.embedding import tsne
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.pipeline.fitted import FittedPipeline, load
-from polars_fe.pipeline.pipeline import Pipeline
+from polars_fe.explore.embedding import tsne
+from polars_fe.fitted import FittedPipeline, load
+from polars_fe.pipeline import Pipeline
 from polars_fe.selection.anova import anova_f, fisher_score
 from polars_fe.selection.correlation import (
     correlation,

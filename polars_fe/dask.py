@@ -20,12 +20,12 @@ from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, blaming, import_extra
-from polars_fe.pipeline.fitted import FittedPipeline
-from polars_fe.pipeline.pipeline import Pipeline
-from polars_fe.pipeline.planner import fit_source
-from polars_fe.pipeline.state import State
-from polars_fe.stats.job import Job, OnRows
-from polars_fe.stats.streamed import Streamed
+from polars_fe.fitted import FittedPipeline
+from polars_fe.fitting.planner import fit_source
+from polars_fe.model.state import State
+from polars_fe.pipeline import Pipeline
+from polars_fe.scan.job import Job, OnRows
+from polars_fe.scan.streamed import Streamed
 from polars_fe.stats.target import Task
 from polars_fe.storage.repeatable import check_repeatable
 

@@ -6,7 +6,7 @@ from io import StringIO
 
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import _polars
 from polars_fe.errors import QUERY_CHECK_MARK
 
 # `replace_strict` builds its hash table again for each batch, so long tables are searched.
@@ -26,7 +26,7 @@ def column(name: str) -> pl.Expr:
     """The column of exactly this name, even where `pl.col` would read a pattern."""
     if _is_pattern(name):
         return pl.Expr.deserialize(StringIO(json.dumps({"Column": name})), format="json")
-    return unstable.column(name)
+    return _polars.column(name)
 
 
 def unnamed(expr: pl.Expr) -> pl.Expr:
@@ -56,7 +56,7 @@ def nan_to_null(x: pl.Expr) -> pl.Expr:
 
 def pick(values: pl.Series, index: pl.Expr) -> pl.Expr:
     """`values[index]`, null where the index is null or beyond the end."""
-    return unstable.scalar_literal(values.implode()).list.get(index, null_on_oob=True)
+    return _polars.scalar_literal(values.implode()).list.get(index, null_on_oob=True)
 
 
 def paired(first: pl.Expr, second: pl.Expr) -> pl.Expr:
@@ -88,19 +88,19 @@ def _position_of_value(x: pl.Expr, dtype: pl.DataType, keys: pl.Series) -> pl.Ex
         codes = pl.int_range(len(keys), dtype=pl.UInt32, eager=True)
         return x.replace_strict(keys, codes, default=None, return_dtype=pl.UInt32)
     ordered = keys.sort()
-    below = unstable.bin_index(x, ordered.slice(1))
+    below = _polars.bin_index(x, ordered.slice(1))
     return pl.when(pick(ordered, below) == x).then(pick(keys.arg_sort().cast(pl.UInt32), below))
 
 
 @cache
 def _byte(number: int) -> pl.Expr:
-    return unstable.scalar_literal(pl.Series([number], dtype=pl.UInt8))
+    return _polars.scalar_literal(pl.Series([number], dtype=pl.UInt8))
 
 
 def edges_reached(x: pl.Expr, edges: list[float], *, right_closed: bool) -> pl.Expr:
     """How many of a few rising edges each value passes, as `UInt8`; null for NaN."""
     count: pl.Expr = pl.when(x.is_not_nan()).then(_byte(len(edges)))
-    for passed, edge in reversed(list(enumerate(map(unstable.number_literal, edges)))):
+    for passed, edge in reversed(list(enumerate(map(_polars.number_literal, edges)))):
         stays = x <= edge if right_closed else x < edge
         count = pl.when(stays).then(_byte(passed)).otherwise(count)
     return count

@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import _polars
 from polars_fe.errors import FeatureError, blaming, located, polars_message
 
 
@@ -122,7 +122,7 @@ def _table(columns: Iterable[tuple[Any, Any]], height: int = 0) -> pl.DataFrame:
             raise FeatureError(
                 f"Polars can't hold column {name!r}; convert or drop it ({polars_message(error)})"
             ) from error
-    return unstable.frame_of(list(converted.values())) if converted else pl.DataFrame(height=height)
+    return _polars.frame_of(list(converted.values())) if converted else pl.DataFrame(height=height)
 
 
 def _by_position(columns: Iterable[Any], height: int) -> pl.DataFrame:

@@ -20,8 +20,8 @@ from polars_fe.core.step import Drop, Fittable, Selection
 from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import as_table
-from polars_fe.pipeline.pipeline import Pipeline
-from polars_fe.pipeline.state import State
+from polars_fe.model.state import State
+from polars_fe.pipeline import Pipeline
 from polars_fe.stats.base import Array
 from polars_fe.stats.target import Task
 

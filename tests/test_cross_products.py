@@ -4,10 +4,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from polars_fe.errors import LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.in_memory import InMemory
+from polars_fe.scan.streamed import Streamed
 from polars_fe.stats.cross_products import cross_products, pairwise_correlations
-from polars_fe.stats.in_memory import InMemory
-from polars_fe.stats.streamed import Streamed
 from polars_fe.stats.target import Target
 from tests.helpers import limited
 
@@ -19,7 +19,7 @@ def source(request):
 
 
 def values(df):
-    return [Value(name, dtype, source=True) for name, dtype in df.schema.items()]
+    return [ColumnNode(name, dtype, source=True) for name, dtype in df.schema.items()]
 
 
 def test_groups_indicators_and_missing_values(source):

@@ -9,7 +9,7 @@ import polars.selectors as cs
 import pytest
 
 import polars_fe as fe
-from polars_fe.pipeline import progress
+from polars_fe.fitting import progress
 
 DF = pl.DataFrame({"id": [1, 2, 3], "x": [1.0, None, 5.0], "c": list("aba"), "k": 7, "y": 0.5})
 STEPS = fe.Pipeline(fe.impute("x"), fe.one_hot("c"), fe.drop_constant())

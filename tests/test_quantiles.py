@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 import polars_fe as fe
 from polars_fe import limits
-from polars_fe.graph import Value
-from polars_fe.stats.in_memory import InMemory
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.in_memory import InMemory
+from polars_fe.scan.streamed import Streamed
 from polars_fe.stats.quantiles import quantiles
-from polars_fe.stats.streamed import Streamed
 from tests.helpers import Counted, limited
 
 SHAPES = {
@@ -23,7 +23,7 @@ SHAPES = {
     "offset": lambda r, n: 1e9 + r.random(n),
     "holes": lambda r, n: r.choice([np.nan, np.inf, -np.inf, 1, 2.5, -0.0], n) * r.random(n),
 }
-X, GROUP = Value("x", pl.Float64(), source=True), Value("g", pl.UInt32(), source=True)
+X, GROUP = ColumnNode("x", pl.Float64(), source=True), ColumnNode("g", pl.UInt32(), source=True)
 
 
 def reference(values, levels):
@@ -82,7 +82,7 @@ def test_two_scans_do_beyond_the_budget_and_one_within(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_pilot_saves_scans_of_parquet_and_changes_no_result(shape, tmp_path):
+def test_a_presample_saves_scans_of_parquet_and_changes_no_result(shape, tmp_path):
     frame = pl.DataFrame({"x": SHAPES[shape](np.random.default_rng(0), 400_000)})
     frame.write_parquet(tmp_path / "t.parquet")
     pipeline = fe.Pipeline(fe.robust_scale("x"), fe.robust_scale("x", quantiles=(0.01, 0.99)))

@@ -16,10 +16,10 @@ from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, loa
 from sklearn.metrics.cluster import contingency_matrix, expected_mutual_information
 
 import polars_fe as fe
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.sample import sample
+from polars_fe.scan.streamed import source_of
 from polars_fe.stats.association import chi2_tail
-from polars_fe.stats.sample import sample
-from polars_fe.stats.streamed import source_of
 from tests.helpers import Counted, limited
 
 
@@ -359,7 +359,7 @@ def test_knn_reports_the_rows_that_it_drew():
 
 def test_a_sample_is_uniform_and_ignores_batches():
     frame = pl.DataFrame({"i": range(20_000)}).with_columns(y=pl.when(pl.col("i") % 2 == 0).then(1))
-    i, y = (Value(name, dtype, source=True) for name, dtype in frame.schema.items())
+    i, y = (ColumnNode(name, dtype, source=True) for name, dtype in frame.schema.items())
     drawn = source_of(frame).learn(sample([i], 1000, required=[y]))
     with limited(BATCH_CELLS=1400):
         streamed = source_of(Counted(frame).scan()).learn(sample([i], 1000, required=[y]))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.tree import DecisionTreeClassifier
 
 import polars_fe as fe
-from polars_fe.stats.partition import best_cuts
+from polars_fe.numerics.partition import best_cuts
 from tests.helpers import assert_same, limited
 
 RANDOM = np.random.default_rng(0)

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import _polars
 from polars_fe.core.learned import Learned, Params
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Learning, ask, both, no_values
 from polars_fe.stats.counts import Counts, count
 from polars_fe.stats.groups import Folds, Groups, learn_folds, learn_groups
@@ -29,18 +29,18 @@ class Data:
     A group with no values gets the overall entry.
     """
 
-    columns: Sequence[Value]
-    keys: Sequence[Value] = ()
-    target: Value | None = None
+    columns: Sequence[ColumnNode]
+    keys: Sequence[ColumnNode] = ()
+    target: ColumnNode | None = None
     task: Task = None
-    fold_source: int | Value | None = None
+    fold_source: int | ColumnNode | None = None
     inline: bool = False
     # Set once the learner has used them.
     groups: Groups | None = None
     folds: Folds | None = None
 
     @property
-    def x(self) -> Value:
+    def x(self) -> ColumnNode:
         return self.columns[0]
 
     @property
@@ -65,23 +65,25 @@ class Data:
             return [(yield from learner(0))]
         return list((yield from both(learner(groups.size, groups.number), learner(0))))
 
-    def moments(self, x: Value | None = None) -> Learning[Spread]:
+    def moments(self, x: ColumnNode | None = None) -> Learning[Spread]:
         parts = yield from self.each_and_all(lambda n, *by: ask(Moments(n), x or self.x, *by))
         return Spread(*_stacked(parts, lambda spread: spread.n > 0))
 
-    def extremes(self, x: Value | None = None) -> Learning[Range]:
+    def extremes(self, x: ColumnNode | None = None) -> Learning[Range]:
         parts = yield from self.each_and_all(lambda n, *by: ask(Extremes(n), x or self.x, *by))
         return Range(*_stacked(parts, lambda ends: ends.low <= ends.high))
 
     def quantiles(
         self, levels: Sequence[float] | Array, *, shrink: bool = False
     ) -> Learning[Quantiles]:
-        def learner(groups: int, number: Value | None = None) -> Learning[Quantiles]:
+        def learner(groups: int, number: ColumnNode | None = None) -> Learning[Quantiles]:
             return quantiles(self.x, np.asarray(levels), number, groups, shrink=shrink)
 
         return Quantiles(*_stacked((yield from self.each_and_all(learner)), lambda q: q.n > 0))
 
-    def counts(self, sums: dict[str, Value] | None = None, **keys: Value) -> Learning[pl.DataFrame]:
+    def counts(
+        self, sums: dict[str, ColumnNode] | None = None, **keys: ColumnNode
+    ) -> Learning[pl.DataFrame]:
         """A table of `group`, the keys, `n` and the sums, sorted by group and keys."""
         sums = sums or {}
         groups = yield from self.learn_groups()
@@ -89,21 +91,21 @@ class Data:
         table = yield from count(Counts(tuple(by), tuple(sums)), *by.values(), *sums.values())
         if not groups:
             return with_group(table)
-        overall = unstable.group_by(table, list(keys)).agg(pl.col("n", *sums).sum())
-        ordered = unstable.collect_small(overall.sort(*keys, nulls_last=True))
+        overall = _polars.group_by(table, list(keys)).agg(pl.col("n", *sums).sum())
+        ordered = _polars.collect_small(overall.sort(*keys, nulls_last=True))
         return pl.concat([table, with_group(ordered, groups.size)])
 
     def derive(
         self, learned: Learned, formula: Callable[[pl.Expr, Params], pl.Expr], dtype: pl.DataType
-    ) -> Value:
+    ) -> ColumnNode:
         """A column made with what is known so far, to learn more from."""
         params = Params(self.columns, learned, self.groups)
-        return Value(self.x.name, dtype, params.formula(formula(self.x.ref, params)))
+        return ColumnNode(self.x.name, dtype, params.formula(formula(self.x.ref, params)))
 
 
 def with_group(table: pl.DataFrame, group: int = 0) -> pl.DataFrame:
     numbers = pl.Series("group", np.full(len(table), group, np.uint32))
-    return unstable.frame_of([numbers, *table.get_columns()])
+    return _polars.frame_of([numbers, *table.get_columns()])
 
 
 def _stacked(parts: list[Any], has_values: Callable[[Any], Array]) -> Sequence[Array]:

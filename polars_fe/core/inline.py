@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_fe import exprs, unstable
+from polars_fe import _polars, exprs
 from polars_fe.core.call import Call
 from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation, check_new_names, place_of
 from polars_fe.core.resolve import Columns, as_expression, is_selection, parts_of, union_of
 from polars_fe.core.rule import Rule, as_number
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.graph import Value
-from polars_fe.stats.in_memory import InMemory
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.in_memory import InMemory
 
 if TYPE_CHECKING:
     from polars_fe.core.transform import Transform
@@ -67,7 +67,7 @@ def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl
         heads = [pl.struct(columns).struct.unnest()]
     if not columns:
         return as_expression(pl.selectors.empty())
-    return transform.modified(unstable.at_plan_time([*heads, *context], build))
+    return transform.modified(_polars.at_plan_time([*heads, *context], build))
 
 
 def _inputs(
@@ -94,9 +94,9 @@ def _fields(struct: pl.Expr, dtype: pl.DataType) -> list[Typed]:
 
 def _operation(
     call: Call, rule: Rule, names: Sequence[str], dtypes: Sequence[pl.DataType], split: int
-) -> tuple[Operation, Value | None, list[Value]]:
+) -> tuple[Operation, ColumnNode | None, list[ColumnNode]]:
     """The operation on stand-in sources: the inputs, then the target, folds and keys."""
-    sources = [Value(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
+    sources = [ColumnNode(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
     for source, name in zip(sources, names, strict=False):
         source.name = name
     target, folds = rule.supervision or (None, None)
@@ -104,7 +104,7 @@ def _operation(
     y = next(rest) if target else None
     fold_source = next(rest) if isinstance(folds, str) else folds
     for role, label in ((y, target), (fold_source, folds)):
-        if isinstance(role, Value):
+        if isinstance(role, ColumnNode):
             role.name = str(label)
     return (
         Operation(0, call, rule, sources[: len(names)], split, list(rest), fold_source),
@@ -119,7 +119,7 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
         return as_expression(pl.selectors.empty())
     names = [expr.meta.output_name() for expr, _ in inputs]
     arguments, dtypes = zip(*inputs, *context, strict=True)
-    place = place_of(call, [Value(name, pl.Null()) for name in names])
+    place = place_of(call, [ColumnNode(name, pl.Null()) for name in names])
     with blaming(place):
         operation, y, sources = _operation(call, rule, names, dtypes, split)
         if y is None and rule.supervision:
@@ -136,7 +136,7 @@ def _built(transform: Transform, inputs: list[Typed], split: int, context: list[
     def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
         with blaming(place):
             operation, y, sources = _operation(call, rule, names, dtypes, split)
-            frame = unstable.frame_of(
+            frame = _polars.frame_of(
                 [s.alias(v.key) for s, v in zip(columns, sources, strict=True)]
             )
             if rule.takes is as_number and _is_blank(columns[0]):
@@ -208,7 +208,9 @@ def _is_short(expr: pl.Expr) -> bool:
     return True
 
 
-def _native(operation: Operation, sources: list[Value], arguments: Sequence[pl.Expr]) -> pl.Expr:
+def _native(
+    operation: Operation, sources: list[ColumnNode], arguments: Sequence[pl.Expr]
+) -> pl.Expr:
     """The formula as one expression. Parts that it repeats are computed once, as struct fields.
 
     Polars computes such fields again for each output, but shares plain parts that recur in a lazy

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, unstable
-from polars_fe.graph import Formula, Value
+from polars_fe import _polars, exprs
+from polars_fe.graph import ColumnNode, Formula
 from polars_fe.stats.base import Array
 from polars_fe.stats.groups import Folds, Groups
 
@@ -37,7 +37,7 @@ class Params:
 
     def __init__(
         self,
-        inputs: Sequence[Value],
+        inputs: Sequence[ColumnNode],
         learned: Learned,
         groups: Groups | None = None,
         folds: Folds | None = None,
@@ -79,7 +79,7 @@ class Params:
             return Formula(expr, list(self._values.values()))
         return Formula(expr, [self._values[key] for key in dict.fromkeys(expr.meta.root_names())])
 
-    def knows(self, *values: Value) -> None:
+    def knows(self, *values: ColumnNode) -> None:
         """Let formulas read these values too."""
         self._values.update({value.key: value for value in values})
 
@@ -89,7 +89,7 @@ class Params:
             return expr
         if self._bind:
             return self._bind(expr)
-        value = Value(self.name, pl.Unknown(), self.formula(expr))
+        value = ColumnNode(self.name, pl.Unknown(), self.formula(expr))
         self._values[value.key] = value
         return value.ref
 
@@ -101,8 +101,8 @@ class Params:
         if self.groups:
             return exprs.pick(pl.Series(values), self.groups.number.ref)
         if isinstance(values, pl.Series):
-            return unstable.scalar_literal(values)
-        return unstable.number_literal(values.item())
+            return _polars.scalar_literal(values)
+        return _polars.number_literal(values.item())
 
     def divide(self, x: pl.Expr, by: Array | pl.Series) -> pl.Expr:
         """`x / by`, exactly 1 where they are equal, and the same in batches of any size.
@@ -115,7 +115,7 @@ class Params:
         if divisor < 1e-300:
             x, divisor = x * 2.0**200, divisor * 2.0**200
         short = divisor * (1 / divisor) < 1
-        share = x * unstable.number_literal(1 / divisor)
+        share = x * _polars.number_literal(1 / divisor)
         return share * (1 + 2.0**-52) if short else share
 
     def at(self, name: str, row: pl.Expr) -> pl.Expr:
@@ -146,7 +146,7 @@ class Params:
             rank = exprs.edges_reached(x, finite.tolist(), right_closed=right_closed)
             rank = rank.cast(pl.UInt32)
         else:
-            index = unstable.bin_index(x, pl.Series(finite), right_closed=right_closed)
+            index = _polars.bin_index(x, pl.Series(finite), right_closed=right_closed)
             rank = pl.when(x.is_not_nan()).then(index)
         rank = rank + 1 if len(finite) < len(distinct) else rank
         if not self.groups:
@@ -154,7 +154,7 @@ class Params:
         # Rank among all groups' edges first; then group and rank make one sortable integer.
         own = pl.lit(pl.Series(distinct.searchsorted(edges) + 1))
         keys = self.table.select(exprs.paired(pl.col("group"), own))[:, 0]
-        return unstable.bin_index(exprs.paired(self.groups.number.ref, rank), keys) - self.first_row
+        return _polars.bin_index(exprs.paired(self.groups.number.ref, rank), keys) - self.first_row
 
     @cached_property
     def first_row(self) -> pl.Expr:

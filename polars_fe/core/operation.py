@@ -14,7 +14,7 @@ from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.rule import Rule
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Formula, Value
+from polars_fe.graph import ColumnNode, Formula
 from polars_fe.stats.base import Learning
 from polars_fe.stats.groups import Folds, Groups
 from polars_fe.stats.target import Task
@@ -28,15 +28,15 @@ class Expression:
 
     step: int
     expr: pl.Expr
-    inputs: Sequence[Value]
-    outputs: list[Value]
+    inputs: Sequence[ColumnNode]
+    outputs: list[ColumnNode]
     text: str
 
     @classmethod
     def of(
-        cls, step: int, expr: pl.Expr, inputs: Sequence[Value], name: str, dtype: pl.DataType
+        cls, step: int, expr: pl.Expr, inputs: Sequence[ColumnNode], name: str, dtype: pl.DataType
     ) -> Expression:
-        output = Value(name, dtype, Formula(expr, inputs, by_name=True))
+        output = ColumnNode(name, dtype, Formula(expr, inputs, by_name=True))
         output.origin = made = cls(step, expr, inputs, [output], str(expr))
         return made
 
@@ -48,17 +48,17 @@ class Operation:
     step: int
     call: Call
     rule: Rule
-    inputs: Sequence[Value]
+    inputs: Sequence[ColumnNode]
     # Where the rule's `others` start among the inputs.
     split: int = 0
-    keys: Sequence[Value] = ()
-    fold_source: int | Value | None = None
+    keys: Sequence[ColumnNode] = ()
+    fold_source: int | ColumnNode | None = None
     # What the call's `.alias` and `.name` do to the name of an output.
     rename: Callable[[str], str] = str
     learned: Learned = NOTHING
     groups: Groups | None = None
     folds: Folds | None = None
-    outputs: list[Value] | None = None
+    outputs: list[ColumnNode] | None = None
     # The outputs' names as the formula gives them.
     written: list[str] = field(default_factory=list)
     # Whether the formula has another form for many rows.
@@ -68,7 +68,7 @@ class Operation:
         self.prepared = [self._prepared(value) for value in self.inputs]
         self.dtype = self.rule.gives([value.dtype for value in self.inputs])
 
-    def _prepared(self, value: Value) -> Value:
+    def _prepared(self, value: ColumnNode) -> ColumnNode:
         try:
             return self.rule.takes(value)
         except FeatureError as error:
@@ -86,11 +86,13 @@ class Operation:
         if names is not None:
             check_new_names(names)
             self.written = list(names)
-            self.outputs = [Value(self.rename(name), self.dtype) for name in names]
+            self.outputs = [ColumnNode(self.rename(name), self.dtype) for name in names]
             for output in self.outputs:
                 output.origin = self
 
-    def learn(self, target: Value | None, task: Task, *, inline: bool = False) -> Learning[None]:
+    def learn(
+        self, target: ColumnNode | None, task: Task, *, inline: bool = False
+    ) -> Learning[None]:
         if self.rule.learn:
             data = Data(self.prepared, self.keys, target, task, self.fold_source, inline)
             self.learned = yield from self.rule.learn(data)
@@ -110,7 +112,7 @@ class Operation:
             return [(name, expr.cast(pl.Float32)) for name, expr in pairs]
         return pairs
 
-    def build(self, *, long: bool = False) -> list[Value]:
+    def build(self, *, long: bool = False) -> list[ColumnNode]:
         """Give the outputs their formulas."""
         params, refs = self.params(long=long), [value.ref for value in self.prepared]
         pairs = self.formulas(params, refs)
@@ -126,12 +128,12 @@ class Operation:
                 output.training = params.formula(expr)
         return self.outputs
 
-    def fit(self, target: Value | None, task: Task) -> Learning[None]:
+    def fit(self, target: ColumnNode | None, task: Task) -> Learning[None]:
         yield from self.learn(target, task)
         self.build()
 
 
-def place_of(call: Call, inputs: Sequence[Value]) -> str:
+def place_of(call: Call, inputs: Sequence[ColumnNode]) -> str:
     return f"{call.name}, column {inputs[0].name!r}" if len(inputs) == 1 else call.name
 
 

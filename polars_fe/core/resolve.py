@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import polars as pl
 import polars.selectors as cs
 
-from polars_fe import checks, unstable
+from polars_fe import _polars, checks
 from polars_fe.errors import FeatureError
 
 Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
@@ -56,11 +56,11 @@ def select_names(columns: Columns, schema: Schema, hidden: Collection[str]) -> l
 
 def _empty(schema: Schema) -> pl.LazyFrame:
     blanks = {dtype: pl.Series(dtype=dtype) for dtype in set(schema.values())}
-    return unstable.frame_of([blanks[dtype].alias(name) for name, dtype in schema.items()]).lazy()
+    return _polars.frame_of([blanks[dtype].alias(name) for name, dtype in schema.items()]).lazy()
 
 
 def _expand(expr: pl.Expr, schema: Schema) -> list[str]:
-    return unstable.collect_small(_empty(schema).select(expr)).columns
+    return _polars.collect_small(_empty(schema).select(expr)).columns
 
 
 def _tree(selection: pl.Expr) -> Any:
@@ -131,7 +131,7 @@ def _captured(expr: pl.Expr, schema: Schema) -> list[tuple[pl.Expr, pl.DataType]
         outputs.append(inputs[0])
         return inputs[0][0].alias(f"#{len(outputs)}")
 
-    query = _empty(schema).select(unstable.at_plan_time([expr], capture))
+    query = _empty(schema).select(_polars.at_plan_time([expr], capture))
     # The schema of the query, unlike the callback, has settled the types of bare literals.
     return [
         (outputs[int(name[1:]) - 1][0], dtype) for name, dtype in query.collect_schema().items()

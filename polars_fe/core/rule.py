@@ -12,7 +12,7 @@ from polars_fe import exprs
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Outputs: TypeAlias = pl.Expr | Mapping[str, pl.Expr] | Sequence[tuple[str, pl.Expr]]
 
 
-def as_number(x: Value) -> Value:
+def as_number(x: ColumnNode) -> ColumnNode:
     """The column as `Float64`, in which all arithmetic runs."""
     if isinstance(x.dtype, pl.Float64):
         return x
@@ -44,7 +44,7 @@ def _way_to_numbers(dtype: pl.DataType) -> str:
     return next((way for kinds, way in ways.items() if isinstance(dtype, kinds)), "leave it out")
 
 
-def as_text(x: Value) -> Value:
+def as_text(x: ColumnNode) -> ColumnNode:
     if not (exprs.is_text(x.dtype) or isinstance(x.dtype, pl.Null)):
         way = '`.list.join(" ")`' if x.dtype == pl.List(pl.String) else "`.cast(pl.String)`"
         is_convertible = x.dtype == pl.List(pl.String) or x.dtype.is_numeric()
@@ -55,7 +55,7 @@ def as_text(x: Value) -> Value:
     return x.converted("text", lambda ref: ref.cast(pl.String), pl.String())
 
 
-def as_is(x: Value) -> Value:
+def as_is(x: ColumnNode) -> ColumnNode:
     return x
 
 
@@ -115,7 +115,7 @@ class Rule:
     apply: Callable[[Any, Params], Outputs]
     learn: Callable[[Data], Learning[Learned]] | None = None
     invert: Callable[[Any, Params], Any] | None = None
-    takes: Callable[[Value], Value] = as_number
+    takes: Callable[[ColumnNode], ColumnNode] = as_number
     gives: Callable[[Sequence[pl.DataType]], pl.DataType] = float_like
     names: Callable[[Sequence[str]], Sequence[str] | None] | None = None
     inline_names: Callable[[Sequence[str]], Sequence[str] | None] | None = None

@@ -15,12 +15,12 @@ from polars_fe.core.call import Call
 from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.errors import blaming
 from polars_fe.frames import Frame
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning
 from polars_fe.stats.target import Task
 
 if TYPE_CHECKING:
-    from polars_fe.pipeline.fitted import FittedPipeline
+    from polars_fe.fitted import FittedPipeline
 
 P = ParamSpec("P")
 
@@ -41,7 +41,7 @@ class Fittable:
         target holds classes or numbers, where its type would mislead. `progress=None` shows a
         bar for long fits in terminals and notebooks, if tqdm is installed.
         """
-        from polars_fe.pipeline.pipeline import fit
+        from polars_fe.pipeline import fit
 
         return fit(self, frame, target, passthrough, task, progress)
 
@@ -49,11 +49,11 @@ class Fittable:
 class Candidates(NamedTuple):
     """The columns that a score or a selection step looks at, and what else it may read."""
 
-    columns: Sequence[Value]
-    target: Value | None
+    columns: Sequence[ColumnNode]
+    target: ColumnNode | None
     task: Task
     # A count of folds, or the column of their labels.
-    folds: int | Value | None = None
+    folds: int | ColumnNode | None = None
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 import polars as pl
 from polars.expr.name import ExprNameNameSpace
 
-from polars_fe import exprs, limits, unstable
+from polars_fe import _polars, exprs, limits
 from polars_fe.core.call import Call, shown
 from polars_fe.core.inline import inline
 from polars_fe.core.resolve import Columns, parts_of
@@ -157,7 +157,7 @@ def made(
             raise LimitError(
                 f"transforms nest at most {limits.TRANSFORM_NESTING} deep; use pipeline steps"
             )
-        unstable.adopt(self, inline(self))
+        _polars.adopt(self, inline(self))
     return self
 
 

@@ -8,7 +8,7 @@ import altair as alt
 import polars as pl
 
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.pipeline.fitted import FittedPipeline
+from polars_fe.fitted import FittedPipeline
 from polars_fe.plot.bars import best_first, scores
 from polars_fe.plot.parts import (
     BLUE,

@@ -12,9 +12,9 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.core.data import Data
 from polars_fe.errors import FeatureError, blaming
+from polars_fe.fitted import FittedPipeline
 from polars_fe.frames import Frame, as_polars
-from polars_fe.graph import Value
-from polars_fe.pipeline.fitted import FittedPipeline
+from polars_fe.graph import ColumnNode
 from polars_fe.plot.parts import (
     BLUE,
     MOST_MARKS,
@@ -27,8 +27,8 @@ from polars_fe.plot.parts import (
     short,
     title_of,
 )
+from polars_fe.scan.streamed import source_of
 from polars_fe.stats.base import Array, both
-from polars_fe.stats.streamed import source_of
 
 _QQ_LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-3, 3, 61)])
 
@@ -76,7 +76,7 @@ def _distribution(
     checks.count("bins", bins, 1, MOST_MARKS)
     dtype = numeric_type(frame.collect_schema(), column)
     source = source_of(frame.select(x=finite(column)))
-    x = Value("x", pl.Float64(), source=True)
+    x = ColumnNode("x", pl.Float64(), source=True)
     data = Data([x])
     with blaming(f"column {column!r}"):
         spread, ends = source.learn(both(data.moments(), data.extremes()))

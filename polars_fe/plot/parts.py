@@ -8,10 +8,10 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.resolve import no_such_column
 from polars_fe.errors import FeatureError
-from polars_fe.pipeline.fitted import FittedPipeline
+from polars_fe.fitted import FittedPipeline
 from polars_fe.stats.base import Array
 
 BLUE, ORANGE, GREY = "#4c78a8", "#e4712b", "#b4b9bf"
@@ -58,4 +58,4 @@ def checked_pipeline(fitted: FittedPipeline) -> FittedPipeline:
 
 
 def bin_of(x: pl.Expr, edges: Array) -> pl.Expr:
-    return unstable.bin_index(x, pl.Series(np.unique(edges[1:-1])))
+    return _polars.bin_index(x, pl.Series(np.unique(edges[1:-1])))

@@ -12,6 +12,9 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
+from polars_fe.scan.sample import check_sampling, sample
+from polars_fe.scan.streamed import source_of
+from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.anova import separation
 from polars_fe.selection.score import (
     Measure,
@@ -23,11 +26,8 @@ from polars_fe.selection.score import (
 )
 from polars_fe.stats.base import Array, Learning, both, with_nans
 from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
-from polars_fe.stats.sample import check_sampling, sample
-from polars_fe.stats.streamed import source_of
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target, Task, learn_target
-from polars_fe.stats.threads import in_parallel
 
 # Correlations that agree in this many decimals are tied, so that rounding never decides.
 _TIED_DECIMALS = 11

@@ -12,7 +12,10 @@ from polars_fe import checks, exprs
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
+from polars_fe.numerics import neighbours, woe
+from polars_fe.scan.sample import check_sampling, sample
+from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.least_squares import TIED
 from polars_fe.selection.score import (
     Measure,
@@ -22,7 +25,6 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats import neighbours, woe
 from polars_fe.stats.association import (
     chance_information,
     chance_information_value,
@@ -44,9 +46,7 @@ from polars_fe.stats.contingency import (
     tabulate,
 )
 from polars_fe.stats.counts import as_category
-from polars_fe.stats.sample import check_sampling, sample
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
-from polars_fe.stats.threads import in_parallel
 
 _BINS, _MOST_BINS = 10, 10_000
 _NEIGHBORS, _MAX_ROWS = 3, 200_000
@@ -60,7 +60,7 @@ def _tabulated(
     y, edges = yield from both(labels, cuts)
     edges_of = dict(zip(c.columns, edges, strict=True))
 
-    def measured(x: Value) -> Learning[Any]:
+    def measured(x: ColumnNode) -> Learning[Any]:
         return measure((yield from tabulate(x, edges_of[x], y)))
 
     return np.array((yield from each_column(c.columns, measured))).T

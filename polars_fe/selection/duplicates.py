@@ -9,7 +9,7 @@ import polars as pl
 from polars_fe import exprs
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.selection.score import check_types, each_column, is_plain
 from polars_fe.stats.base import Learning, ask, together
 from polars_fe.stats.tallies import Differences, Fingerprint
@@ -49,7 +49,7 @@ def _kind(dtype: pl.DataType) -> str:
     return "number" if exprs.is_number(dtype) else "text" if exprs.is_text(dtype) else str(dtype)
 
 
-def _copies(columns: list[Value]) -> Learning[list[tuple[str, str]]]:
+def _copies(columns: list[ColumnNode]) -> Learning[list[tuple[str, str]]]:
     """The name of each copy, with that of the first column that it equals."""
     copies: list[tuple[str, str]] = []
     while len(columns) > 1:

@@ -11,7 +11,7 @@ from polars_fe import checks
 from polars_fe.core.resolve import Columns, select_names
 from polars_fe.core.step import Candidates, Choice, Selection, selection
 from polars_fe.errors import blaming
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.selection import lasso
 from polars_fe.selection.estimators import MAX_ROWS, Model
 from polars_fe.selection.least_squares import TIED, first_best
@@ -222,7 +222,7 @@ def _ballot(step: Selection, c: Candidates) -> Learning[dict[str, bool]]:
     """Whether the step keeps each column that it judges."""
     choice = step.choice
     with blaming(step.call.name):
-        own: list[Value] = [x for x in c.columns if choice.suits(x.dtype)]
+        own: list[ColumnNode] = [x for x in c.columns if choice.suits(x.dtype)]
         if step.columns is not None:
             offered = {x.name: x for x in c.columns}
             schema = {name: x.dtype for name, x in offered.items()}

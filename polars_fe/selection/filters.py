@@ -15,7 +15,7 @@ from polars_fe import checks
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.selection.score import (
     Better,
     Measure,
@@ -230,7 +230,7 @@ def drop_constant(max_share: float = 1, *, columns: Columns | None = None) -> Ch
     """
     _check_share("max_share", max_share)
 
-    def top_share(x: Value) -> Learning[float]:
+    def top_share(x: ColumnNode) -> Learning[float]:
         if max_share == 1:
             return 1.0 if len((yield from ask(FewValues(1), x))) <= 1 else np.nan
         held = max(_HELD_CATEGORIES, math.ceil(1 / max_share))

@@ -11,15 +11,15 @@ from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.call import Call
 from polars_fe.core.resolve import Columns, Schema, no_such_column, select_names
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.streamed import source_of
 from polars_fe.stats.base import Array, Learning, together
-from polars_fe.stats.streamed import source_of
 from polars_fe.stats.target import TASKS
 
 P = ParamSpec("P")
@@ -88,7 +88,7 @@ def score(define: Callable[P, Measure]) -> Score[P]:
             source = source_of(as_polars(frame))
             target, task = options.get("target"), options.get("task")
             columns = columns_of(source.schema, options["columns"], defined.suits, target)
-            y = None if target is None else Value(target, source.schema[target], source=True)
+            y = None if target is None else ColumnNode(target, source.schema[target], source=True)
             return source.learn(defined.table(Candidates(columns, y, task)))
 
     first = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation="Frame")
@@ -124,7 +124,7 @@ def measure_of(function: Callable[..., Any]) -> Measure | None:
 
 def columns_of(
     schema: Schema, columns: Columns | None, suits: Suits, target: str | None = None
-) -> list[Value]:
+) -> list[ColumnNode]:
     """The columns of a frame that were asked for, or else all that suit, but the target."""
     checks.require(isinstance(target, str | None), "target", "be the name of a column", target)
     if target is not None and target not in schema:
@@ -133,7 +133,7 @@ def columns_of(
         names = [name for name, dtype in schema.items() if name != target and suits(dtype)]
     else:
         names = select_names(columns, schema, () if target is None else (target,))
-    return [Value(name, schema[name], source=True) for name in names]
+    return [ColumnNode(name, schema[name], source=True) for name in names]
 
 
 def is_plain(dtype: pl.DataType) -> bool:
@@ -144,7 +144,7 @@ def any_type(dtype: pl.DataType) -> bool:
     return not isinstance(dtype, pl.Object)
 
 
-def check_types(columns: Iterable[Value], suits: Suits) -> None:
+def check_types(columns: Iterable[ColumnNode], suits: Suits) -> None:
     for x in columns:
         if not suits(x.dtype):
             raise FeatureError(
@@ -160,11 +160,11 @@ def refuse_unused(when: str, **options: tuple[object, ...]) -> None:
 
 
 def each_column(
-    columns: Iterable[Value], learner: Callable[[Value], Learning[T]]
+    columns: Iterable[ColumnNode], learner: Callable[[ColumnNode], Learning[T]]
 ) -> Learning[list[T]]:
     """Run a learner on every column, in shared scans. An error names its column."""
 
-    def named(x: Value) -> Learning[T]:
+    def named(x: ColumnNode) -> Learning[T]:
         with blaming(f"column {x.name!r}"):
             return (yield from learner(x))
 
@@ -172,7 +172,7 @@ def each_column(
 
 
 def score_table(
-    columns: Sequence[Value], scores: Sequence[float] | Array, **others: Any
+    columns: Sequence[ColumnNode], scores: Sequence[float] | Array, **others: Any
 ) -> pl.DataFrame:
     """One row per column. Each of `others` has a value per column, or one for all."""
     names = pl.Series("feature", [x.name for x in columns], pl.String)
@@ -197,15 +197,13 @@ def ranked(table: pl.DataFrame, better: Better = "higher") -> pl.DataFrame:
         merits = table["_merit"].to_numpy()
     else:
         merits = merit(table["score"].to_numpy(), better)
-    keys = unstable.frame_of(
+    keys = _polars.frame_of(
         [pl.Series("_merit", rounded(merits), nan_to_null=True), table["feature"]]
     )
     order = pl.arg_sort_by("_merit", "feature", descending=[True, False], nulls_last=True)
-    table = table[unstable.collect_small(keys.lazy().select(order)).to_series()]
+    table = table[_polars.collect_small(keys.lazy().select(order)).to_series()]
     columns = {
         s.name: s.fill_nan(None) if s.dtype.is_float() else s for s in table if s.name != "_merit"
     }
     rank = pl.Series("rank", np.arange(1, len(table) + 1, dtype=np.uint32))
-    return unstable.frame_of(
-        [columns.pop("feature"), columns.pop("score"), rank, *columns.values()]
-    )
+    return _polars.frame_of([columns.pop("feature"), columns.pop("score"), rank, *columns.values()])

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.selection.score import Measure, any_type, each_column, score, score_table
 from polars_fe.stats.base import Array, Learning, ask
 from polars_fe.stats.moments import Moments
@@ -51,7 +51,7 @@ def mean_abs_deviation(columns: Columns | None = None) -> Measure:
     [('a', 3.0, 1), ('b', 0.5, 2)]
     """
 
-    def deviation(x: Value) -> Learning[float]:
+    def deviation(x: ColumnNode) -> Learning[float]:
         m = yield from ask(Moments(), for_numpy(x))
         if not m.n[0]:
             return np.nan

@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.selection.least_squares import Problem, Split
 from polars_fe.selection.score import check_types, ranked, score_table
 from polars_fe.stats.base import Array, Learning, both, known
@@ -35,7 +35,7 @@ def by_name(c: Candidates) -> Candidates:
 
 
 def folds_of(c: Candidates, ordered: bool) -> Learning[Folds | None]:
-    if ordered and isinstance(c.folds, Value) and c.folds.dtype in (pl.String, pl.Categorical):
+    if ordered and isinstance(c.folds, ColumnNode) and c.folds.dtype in (pl.String, pl.Categorical):
         raise FeatureError(
             f"`ordered` needs folds with an order in time, but {c.folds.name!r} is text; "
             "convert it to dates, numbers or an `Enum`"

@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics.inflation import Elimination, inflation_factors
 from polars_fe.selection.least_squares import ALIASED, TIED, last_best
 from polars_fe.selection.score import Measure, score, score_table
@@ -18,7 +18,7 @@ from polars_fe.stats.base import Array, Learning
 from polars_fe.stats.cross_products import cross_products, require_rows
 
 
-def _correlations(c: Candidates) -> Learning[tuple[Sequence[Value], Array, int]]:
+def _correlations(c: Candidates) -> Learning[tuple[Sequence[ColumnNode], Array, int]]:
     """The columns in name order, their correlations, and the number of complete rows."""
     columns = sorted(c.columns, key=lambda x: x.name)
     products = require_rows((yield from cross_products(columns)), columns)

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -60,10 +60,10 @@ class Statistic(ABC, Generic[S]):
     @abstractmethod
     def merge(self, left: S, right: S) -> S: ...
 
-    def wants_pilot(self) -> bool:
+    def wants_presample(self) -> bool:
         return False
 
-    def aimed(self, pilot: pl.Series, rows: int, room: int) -> Statistic[S]:
+    def aimed(self, presample: pl.Series, rows: int, room: int) -> Statistic[S]:
         """A form of itself that makes use of a sample of its input, which has `rows` in all."""
         return self
 
@@ -84,7 +84,7 @@ class Aggregation(NamedTuple):
 
 class Request(NamedTuple):
     statistic: Statistic[Any] | Query | Aggregation
-    inputs: tuple[Value, ...]
+    inputs: tuple[ColumnNode, ...]
 
 
 Learning: TypeAlias = Generator[list[Request], list[Any], T]
@@ -104,7 +104,7 @@ def has_failed(answers: Iterable[Any]) -> bool:
     return any(isinstance(answer, FeatureError) and answer is not UNANSWERED for answer in answers)
 
 
-def ask(statistic: Statistic[S], *inputs: Value) -> Learning[S]:
+def ask(statistic: Statistic[S], *inputs: ColumnNode) -> Learning[S]:
     summary: S
     (summary,) = yield [Request(statistic, inputs)]
     if isinstance(summary, FeatureError):

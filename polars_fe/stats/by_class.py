@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import (
     Array,
     Batch,
@@ -132,7 +132,9 @@ class ClassMoments(Statistic[Spread]):
         return Moments().merge(left, right)
 
 
-def class_totals(columns: Sequence[Value], y: Value, classes: int) -> Learning[tuple[Array, Array]]:
+def class_totals(
+    columns: Sequence[ColumnNode], y: ColumnNode, classes: int
+) -> Learning[tuple[Array, Array]]:
     """The number of finite values, and their sum."""
     parts = yield from together(
         ask(ClassTotals(classes, tuple(x.name for x in chunk)), y, *chunk)
@@ -142,7 +144,7 @@ def class_totals(columns: Sequence[Value], y: Value, classes: int) -> Learning[t
     return totals[:, 0], totals[:, 1]
 
 
-def class_moments(columns: Sequence[Value], y: Value, classes: int) -> Learning[Spread]:
+def class_moments(columns: Sequence[ColumnNode], y: ColumnNode, classes: int) -> Learning[Spread]:
     parts = yield from together(
         ask(ClassMoments(classes), y, *chunk)
         for chunk in runs_for_numpy(columns, _COLUMNS_TOGETHER)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, limits, unstable
+from polars_fe import _polars, checks, limits
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Batch, Learning, ask, both, known, with_nans
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
@@ -54,7 +54,7 @@ class Table(NamedTuple):
 class Labels(NamedTuple):
     """The target as numbers below `size`, null where it is missing."""
 
-    value: Value
+    value: ColumnNode
     size: int
 
 
@@ -94,14 +94,14 @@ def is_ordered(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal()
 
 
-def as_quantity(x: Value) -> Value:
+def as_quantity(x: ColumnNode) -> ColumnNode:
     """Numbers, or the ticks of dates and times."""
     if x.dtype.is_temporal():
         return x.converted("ticks", lambda ref: ref.to_physical().cast(pl.Int64), pl.Int64())
     return for_numpy(x)
 
 
-def _quantile_edges(x: Value, bins: int) -> Learning[Array]:
+def _quantile_edges(x: ColumnNode, bins: int) -> Learning[Array]:
     found = yield from quantiles(x, np.linspace(0, 1, bins + 1))
     if not found.n[0]:
         return np.zeros(0)
@@ -111,7 +111,7 @@ def _quantile_edges(x: Value, bins: int) -> Learning[Array]:
     return edges if len(edges) else np.nextafter([low], np.inf)
 
 
-def _edges(x: Value, bins: int) -> Learning[Array | None]:
+def _edges(x: ColumnNode, bins: int) -> Learning[Array | None]:
     """Where the levels of a column start; None if floats can't tell its few values apart."""
     numbers = as_quantity(x)
     few = ask(FewValues(bins + 1), x)
@@ -136,17 +136,17 @@ def labels_of(target: Target, bins: int) -> Learning[Labels]:
         edges = yield from _edges(y, bins)
         assert edges is not None
         if ("labels", bins) not in y.notes:
-            index = unstable.bin_index(y.ref, pl.Series(edges)).cast(pl.UInt32)
+            index = _polars.bin_index(y.ref, pl.Series(edges)).cast(pl.UInt32)
             y.notes["labels", bins] = Labels(y.derive(index, pl.UInt32()), len(edges) + 1)
     labels: Labels = y.notes["labels", bins]
     return labels
 
 
-def learn_labels(y: Value | None, task: Task, bins: int) -> Learning[Labels]:
+def learn_labels(y: ColumnNode | None, task: Task, bins: int) -> Learning[Labels]:
     return (yield from labels_of((yield from learn_target(y, task)), bins))
 
 
-def where_target(x: Value, y: Value, task: Task) -> Value:
+def where_target(x: ColumnNode, y: ColumnNode, task: Task) -> ColumnNode:
     """The column with nulls in the rows whose target is missing. It needs no scan to know."""
     present = y.ref.is_not_null()
     if y.dtype.is_float():
@@ -154,14 +154,16 @@ def where_target(x: Value, y: Value, task: Task) -> Value:
     return x.derive(pl.when(present).then(x.ref), x.dtype, y)
 
 
-def level_edges(x: Value, y: Value | None, task: Task, bins: int) -> Learning[Array | None]:
+def level_edges(
+    x: ColumnNode, y: ColumnNode | None, task: Task, bins: int
+) -> Learning[Array | None]:
     """The edges of a column's levels, from the rows with a target; None for categories."""
     if y is None or not is_ordered(x.dtype):
         return None
     return (yield from _edges(where_target(x, y, task), bins))
 
 
-def tabulate(x: Value, edges: Array | None, labels: Labels) -> Learning[Table]:
+def tabulate(x: ColumnNode, edges: Array | None, labels: Labels) -> Learning[Table]:
     """Missing values are a level of their own. Rows with no label are skipped."""
     if edges is not None:
         checks.table_cells((len(edges) + 2) * labels.size, "its bins and the target's classes")
@@ -174,14 +176,14 @@ def tabulate(x: Value, edges: Array | None, labels: Labels) -> Learning[Table]:
     return table
 
 
-def _category_table(x: Value, labels: Labels) -> Learning[Table]:
+def _category_table(x: ColumnNode, labels: Labels) -> Learning[Table]:
     x, most = as_category(x), limits.DISTINCT_VALUES // _COLUMNS_AT_THE_LIMIT
     statistic = Counts(("level", "label"), enough=most)
     tables = statistic.compacted((yield from ask(statistic, x, labels.value)))
     if tables.compact_rows > most:
         return Table(*(yield from count_profiles(x, labels.value, labels.size)))
     query = tables.parts[0].lazy().drop_nulls("label").sort("level", "label")
-    cells = unstable.collect_small(query.with_columns(pl.col("level").rle_id()))
+    cells = _polars.collect_small(query.with_columns(pl.col("level").rle_id()))
     return Table.of_cells(*(cells[name].to_numpy() for name in ("level", "label", "n")))
 
 

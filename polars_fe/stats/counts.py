@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, limits, unstable
+from polars_fe import _polars, exprs, limits
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Batch, Learning, Statistic, ask
 
 # Summaries wait to be added up until they have doubled and hold this many rows.
@@ -42,7 +42,7 @@ class Counts(Statistic[Tables]):
 
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
-        frame = unstable.frame_of([s.alias(n) for s, n in zip(batch.columns, names, strict=True)])
+        frame = _polars.frame_of([s.alias(n) for s, n in zip(batch.columns, names, strict=True)])
         table = self._grouped(frame, pl.len().alias("n"), batch.may_stream)
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
@@ -78,8 +78,8 @@ class Counts(Statistic[Tables]):
     def _grouped(self, frame: pl.DataFrame, count: pl.Expr, stream: bool = False) -> pl.DataFrame:
         sums = [pl.col(name).sum() for name in self.sums]
         # A cast inside `agg` would turn off Polars' fast path.
-        query = unstable.group_by(frame, self.keys).agg(count, *sums).cast({"n": pl.Int64})
-        return query.collect(engine="streaming") if stream else unstable.collect_small(query)
+        query = _polars.group_by(frame, self.keys).agg(count, *sums).cast({"n": pl.Int64})
+        return query.collect(engine="streaming") if stream else _polars.collect_small(query)
 
     def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
         if self.frequent is not None and not whole and len(table) > self.frequent:
@@ -102,10 +102,10 @@ def too_many_values() -> FeatureError:
     )
 
 
-def count(statistic: Counts, *inputs: Value) -> Learning[pl.DataFrame]:
+def count(statistic: Counts, *inputs: ColumnNode) -> Learning[pl.DataFrame]:
     """The finished table, sorted by its keys, with missing last."""
     tables = statistic.compacted((yield from ask(statistic, *inputs)))
-    return unstable.collect_small(tables.parts[0].lazy().sort(statistic.keys, nulls_last=True))
+    return _polars.collect_small(tables.parts[0].lazy().sort(statistic.keys, nulls_last=True))
 
 
 class Frequent(NamedTuple):
@@ -116,7 +116,7 @@ class Frequent(NamedTuple):
     others: int
 
 
-def count_frequent(x: Value, held: int) -> Learning[Frequent]:
+def count_frequent(x: ColumnNode, held: int) -> Learning[Frequent]:
     """Count a column with any number of categories, holding no more than `held` of them."""
     sketch = Counts(("category",), frequent=held)
     tables = sketch.compacted((yield from ask(sketch, x)))
@@ -131,7 +131,7 @@ def count_frequent(x: Value, held: int) -> Learning[Frequent]:
     return Frequent(table.sort("category", nulls_last=True), tables.rows, tables.error)
 
 
-def as_category(x: Value) -> Value:
+def as_category(x: ColumnNode) -> ColumnNode:
     """The column with NaN as null, and with one zero."""
     if x.dtype.is_nested() or isinstance(x.dtype, pl.Object):
         raise FeatureError(f"it has type {x.dtype}, and categories must be of a plain type")

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, finite, together, with_nans
 from polars_fe.stats.moments import typical
 from polars_fe.stats.tallies import for_numpy, runs_for_numpy
@@ -244,7 +244,10 @@ class CrossProducts(Statistic[Crossed]):
 
 
 def cross_products(
-    columns: Sequence[Value], target: Target | None = None, by: Value | None = None, groups: int = 1
+    columns: Sequence[ColumnNode],
+    target: Target | None = None,
+    by: ColumnNode | None = None,
+    groups: int = 1,
 ) -> Learning[Crossed]:
     """The products of the columns and then the target, or its indicators, in shared units.
 
@@ -260,7 +263,7 @@ def cross_products(
     return Crossed(products.in_units(products.unit.max(0)), missing[: len(columns)])
 
 
-def require_rows(crossed: Crossed, columns: Sequence[Value]) -> Products:
+def require_rows(crossed: Crossed, columns: Sequence[ColumnNode]) -> Products:
     """The products, if any row was complete."""
     if crossed.products.n.any():
         return crossed.products
@@ -361,7 +364,7 @@ def _pairwise(arrays: Sequence[Array]) -> Products:
     return products
 
 
-def pairwise_correlations(columns: Sequence[Value]) -> Learning[Array]:
+def pairwise_correlations(columns: Sequence[ColumnNode]) -> Learning[Array]:
     """Pearson's r over each pair's complete rows; NaN where either is constant there."""
     width = len(columns)
     checks.table_cells(width**2, f"the products of {width:,} columns")
@@ -376,10 +379,12 @@ def pairwise_correlations(columns: Sequence[Value]) -> Learning[Array]:
     return matrix
 
 
-def target_correlations(columns: Sequence[Value], y: Value) -> Learning[tuple[Array, Array]]:
+def target_correlations(
+    columns: Sequence[ColumnNode], y: ColumnNode
+) -> Learning[tuple[Array, Array]]:
     """Each column's r with `y`, and the number of rows where both are finite."""
 
-    def of_few(few: Sequence[Value]) -> Learning[Array]:
+    def of_few(few: Sequence[ColumnNode]) -> Learning[Array]:
         products = _as_pairs((yield from ask(PairwiseProducts(), *few, y)))
         with_y = products.take(np.flatnonzero(_pairs(len(few) + 1)[:, 1] == len(few))[:-1])
         return np.array([with_y.correlations()[:, 0, 1], with_y.n])

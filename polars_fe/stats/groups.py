@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, Value
+from polars_fe.graph import ROW_NUMBER, ColumnNode
 from polars_fe.stats.base import Learning
 from polars_fe.stats.counts import Counts, as_category, count
 
@@ -19,7 +19,7 @@ class Groups:
     The number after the last stands for all rows together, and unseen groups get it.
     """
 
-    def __init__(self, keys: Sequence[Value], table: pl.DataFrame) -> None:
+    def __init__(self, keys: Sequence[ColumnNode], table: pl.DataFrame) -> None:
         self.table = table
         self.size = len(table)
         keys = [as_category(key) for key in keys]
@@ -33,14 +33,14 @@ class Groups:
         self.number = number.derive(number.ref.fill_null(self.size), pl.UInt32())
 
 
-def _numbered(x: Value, values: pl.Series) -> tuple[Value, pl.Series]:
+def _numbered(x: ColumnNode, values: pl.Series) -> tuple[ColumnNode, pl.Series]:
     """The place among the distinct values: of each row of the data, and of each of `values`."""
     distinct = values.unique().sort(nulls_last=True)
     places = values.to_frame("v").select(exprs.position(pl.col("v"), values.dtype, distinct))
     return x.derive(exprs.position(x.ref, x.dtype, distinct), pl.UInt32()), places[:, 0]
 
 
-def learn_groups(keys: Sequence[Value]) -> Learning[Groups]:
+def learn_groups(keys: Sequence[ColumnNode]) -> Learning[Groups]:
     notes, name = keys[0].notes, ("groups", *keys)
     if name not in notes:
         names = tuple(f"#key{i}" for i in range(len(keys)))
@@ -54,7 +54,7 @@ def learn_groups(keys: Sequence[Value]) -> Learning[Groups]:
 class Folds:
     """Each row's fold, from a column of `labels` or else from the row's place in the data."""
 
-    def __init__(self, size: int, number: Value, labels: pl.Series | None = None) -> None:
+    def __init__(self, size: int, number: ColumnNode, labels: pl.Series | None = None) -> None:
         self.size, self.number, self.labels = size, number, labels
 
     @classmethod
@@ -71,7 +71,7 @@ class Folds:
         return folds
 
     @classmethod
-    def labelled(cls, x: Value, labels: pl.Series) -> Folds:
+    def labelled(cls, x: ColumnNode, labels: pl.Series) -> Folds:
         x = as_category(x)
         place = x.derive(exprs.position(x.ref, x.dtype, labels), pl.UInt32())
         message = f"`training=True` needs the fold labels that the fit saw in {x.name!r}"
@@ -80,8 +80,8 @@ class Folds:
         return cls(len(labels), place.derive(number, pl.UInt32(), x), labels)
 
 
-def learn_folds(folds: int | Value) -> Learning[Folds]:
-    if not isinstance(folds, Value):
+def learn_folds(folds: int | ColumnNode) -> Learning[Folds]:
+    if not isinstance(folds, ColumnNode):
         return Folds.counted(folds)
     labels = (yield from count(Counts(("fold",)), as_category(folds)))["fold"]
     if labels.has_nulls():

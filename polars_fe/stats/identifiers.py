@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled, without_codes
 
 _LAST_KEY = 2**64 - 1
@@ -91,7 +91,9 @@ def _profiles(keys: Array, counts: Array, class_bits: int) -> tuple[Array, Array
     return widths, labels[cells].astype(np.intp), counts[cells], times
 
 
-def count_profiles(x: Value, y: Value, classes: int) -> Learning[tuple[Array, Array, Array, Array]]:
+def count_profiles(
+    x: ColumnNode, y: ColumnNode, classes: int
+) -> Learning[tuple[Array, Array, Array, Array]]:
     """Each cell's level, class and count; and how many categories each level stands for."""
     class_bits, first, parts = (classes - 1).bit_length(), 0, []
     while first <= _LAST_KEY:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe import checks
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics.kmeans import cluster_starts
 from polars_fe.numerics.ranks import ordered
 from polars_fe.numerics.runs import runs_by_length
@@ -68,7 +68,7 @@ class CellContents(Statistic[Contents]):
 
 
 def cluster_edges(
-    x: Value, clusters: int, right_closed: bool, groups: int, number: Value | None = None
+    x: ColumnNode, clusters: int, right_closed: bool, groups: int, number: ColumnNode | None = None
 ) -> Learning[Array]:
     """A row of inner edges for each group, padded with NaN if it has too few values."""
     checks.table_cells(2 * groups * len(_LEVELS), "the groups and their k-means cells")

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics.power import Curves, fit_curves
 from polars_fe.stats.base import (
     Array,
@@ -125,7 +125,7 @@ def _binned(
 
 
 def power_curves(
-    x: Value, signed: bool, lmbda: float | None, scaled: bool, groups: int, *number: Value
+    x: ColumnNode, signed: bool, lmbda: float | None, scaled: bool, groups: int, *number: ColumnNode
 ) -> Learning[Curves]:
     """One entry for each group, or one for all rows if `groups` is 0."""
     grid = yield from ask(LogGrid(signed, groups), x, *number)

@@ -3,7 +3,7 @@
 A scan counts the values below and at some edges, and samples those in the watched cells between
 them. A rank is settled when it falls on an edge, or in a cell whose values were all kept. The
 first scan has one cell, so data that fits the budget needs no other. Otherwise the sample places
-the next edges around each open rank; a pilot sample of the source can place the first ones.
+the next edges around each open rank; a presample of the source can place the first ones.
 Chance affects only the number of scans, never the result.
 
 With groups, a value is the complex number `group + value * i`. NumPy orders those by group and
@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics.ranks import (
     brackets,
     covered,
@@ -77,13 +77,13 @@ class Cells(Statistic[CellCounts]):
     label = "quantiles"
     holds_values = True
 
-    def wants_pilot(self) -> bool:
+    def wants_presample(self) -> bool:
         return self.levels is not None and not self.groups
 
-    def aimed(self, pilot: pl.Series, rows: int, room: int) -> Cells:
+    def aimed(self, presample: pl.Series, rows: int, room: int) -> Cells:
         assert self.levels is not None
-        sample = finite(floats(pilot))
-        stride = rows // max(len(pilot), 1)
+        sample = finite(floats(presample))
+        stride = rows // max(len(presample), 1)
         if len(sample) < 64 or stride < 2:
             return self
         none, size = np.zeros(0, int), len(sample) * stride
@@ -197,7 +197,12 @@ class Quantiles(NamedTuple):
 
 
 def quantiles(
-    x: Value, levels: Array, group: Value | None = None, groups: int = 0, *, shrink: bool = False
+    x: ColumnNode,
+    levels: Array,
+    group: ColumnNode | None = None,
+    groups: int = 0,
+    *,
+    shrink: bool = False,
 ) -> Learning[Quantiles]:
     """Interpolate as `np.quantile` does.
 
@@ -224,7 +229,7 @@ def quantiles(
 
 
 def _settle(
-    counts: CellCounts, ranks: Array, whole: Cells, inputs: tuple[Value, ...]
+    counts: CellCounts, ranks: Array, whole: Cells, inputs: tuple[ColumnNode, ...]
 ) -> Learning[Array]:
     """Scan until the value at each rank is known. One scan's sample is freed before the next."""
     found = np.empty(len(ranks), whole.edges.dtype)
@@ -235,7 +240,7 @@ def _settle(
         found[unsettled[search.settled]] = search.values[search.settled]
         unsettled = unsettled[~search.settled]
         if len(unsettled):
-            # A first aim that missed came from the top rows; the pilot is a fair sample by now.
+            # A first aim that missed came from the top rows; the presample is a fair sample by now.
             cells = whole if is_first and search.missed else search.next_cells()
             del search, counts
             counts = yield from ask(cells, *inputs)

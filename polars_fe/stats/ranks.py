@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import _polars
 from polars_fe.numerics.ranks import brackets, ordered
+from polars_fe.scan.threads import in_parallel
 from polars_fe.stats.base import Array, finite, floats
-from polars_fe.stats.threads import in_parallel
 
 # Brackets pay for a few levels of a long column, if ties don't put much of it inside them.
 _LEAST_BRACKETED, _MOST_LEVELS, _MOST_INSIDE = 300_000, 4, 0.25
@@ -53,8 +53,8 @@ def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = Fals
 
     def of_block(start: int) -> tuple[list[int], pl.Series]:
         block = finite_numbers(series.slice(start, _BLOCK_ROWS))
-        under = [unstable.is_below(block, low) for low in lows]
-        up_to = (unstable.is_below(block, high, or_at=True) for high in highs)
+        under = [_polars.is_below(block, low) for low in lows]
+        up_to = (_polars.is_below(block, high, or_at=True) for high in highs)
         inside = reduce(operator.or_, map(operator.xor, under, up_to))
         return [block.count(), *(int(mask.sum()) for mask in under)], block.filter(inside)
 
@@ -62,7 +62,7 @@ def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = Fals
     counts, parts = zip(*(in_parallel if threads else map)(of_block, starts), strict=True)
     size, *below = np.sum(counts, axis=0)
     kept = pl.concat(parts, rechunk=True)
-    kept_below = [int(unstable.is_below(kept, low).sum()) for low in lows]
+    kept_below = [int(_polars.is_below(kept, low).sum()) for low in lows]
     return Bracketed(size, kept, np.subtract(below, kept_below))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe import exprs
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import (
     Array,
     Batch,
@@ -132,13 +132,13 @@ class Differences(Total):
         return np.array([(differs | b.cast(a.dtype, strict=False).ne_missing(a)).sum()])
 
 
-def for_numpy(x: Value) -> Value:
+def for_numpy(x: ColumnNode) -> ColumnNode:
     """The numbers in a type that NumPy has. Narrow types stay narrow, which saves memory."""
     if isinstance(x.dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Float16 | pl.Null):
         return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
     return x
 
 
-def runs_for_numpy(columns: Sequence[Value], size: int) -> list[list[Value]]:
+def runs_for_numpy(columns: Sequence[ColumnNode], size: int) -> list[list[ColumnNode]]:
     """The columns `for_numpy`, `size` at a time, for statistics whose columns share some work."""
     return [list(map(for_numpy, columns[at : at + size])) for at in range(0, len(columns), size)]

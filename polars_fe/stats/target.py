@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_fe import exprs, limits
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning, ask
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.tallies import FewValues
@@ -22,11 +22,11 @@ class Target(NamedTuple):
     """`value` is the class number or the finite number; it is null where the target is missing."""
 
     name: str
-    value: Value
+    value: ColumnNode
     classes: pl.Series | None
 
 
-def learn_target(y: Value | None, task: Task) -> Learning[Target]:
+def learn_target(y: ColumnNode | None, task: Task) -> Learning[Target]:
     if y is None:
         raise FeatureError("it needs a target; pass `target=`")
     if ("target", task) not in y.notes:
@@ -37,7 +37,7 @@ def learn_target(y: Value | None, task: Task) -> Learning[Target]:
     return target
 
 
-def learn_classes(y: Value | None, task: Task) -> Learning[tuple[Value, pl.Series]]:
+def learn_classes(y: ColumnNode | None, task: Task) -> Learning[tuple[ColumnNode, pl.Series]]:
     """Each row's class number, and the classes, for work that has no meaning on numbers."""
     target = yield from learn_target(y, task)
     if target.classes is None:
@@ -48,7 +48,7 @@ def learn_classes(y: Value | None, task: Task) -> Learning[tuple[Value, pl.Serie
     return target.value, target.classes
 
 
-def _described(y: Value, classes: pl.Series | None) -> Target:
+def _described(y: ColumnNode, classes: pl.Series | None) -> Target:
     if classes is None:
         number = y.ref.cast(pl.Float64)
         return Target(
@@ -59,7 +59,7 @@ def _described(y: Value, classes: pl.Series | None) -> Target:
     return Target(y.name, y.derive(number, pl.UInt32()), classes)
 
 
-def _classes(y: Value, task: Task) -> Learning[pl.Series | None]:
+def _classes(y: ColumnNode, task: Task) -> Learning[pl.Series | None]:
     if task == "regression" and not exprs.is_number(y.dtype):
         raise FeatureError(
             f"regression needs numbers, but the target {y.name!r} has type {y.dtype}; "

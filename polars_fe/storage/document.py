@@ -19,10 +19,10 @@ from polars_fe.core.rule import Rule
 from polars_fe.core.step import SCORES_SCHEMA
 from polars_fe.core.transform import RULES, rule_of
 from polars_fe.errors import blaming
-from polars_fe.graph import Value
-from polars_fe.pipeline.pause import collector_paused
-from polars_fe.pipeline.state import State, StepRecord
-from polars_fe.stats.checksum import Order
+from polars_fe.graph import ColumnNode
+from polars_fe.model.state import State, StepRecord
+from polars_fe.pause import collector_paused
+from polars_fe.scan.checksum import Order
 from polars_fe.stats.groups import Folds, Groups
 from polars_fe.storage import expressions, values
 from polars_fe.storage.repeatable import check_repeatable
@@ -79,7 +79,7 @@ def _brief(text: str) -> str:
 class _Writer:
     def __init__(self, codec: _Codec) -> None:
         self.codec = codec
-        self.numbers: dict[Value, int] = {}
+        self.numbers: dict[ColumnNode, int] = {}
         # Many operations share one call, and one table of groups.
         self.shared: dict[str, list[Any]] = {"calls": [], "groups": []}
         self.places: dict[int, int] = {}
@@ -103,11 +103,11 @@ class _Writer:
             "order": [[name, *map(str, order)] for name, order in state.order.items()],
         }
 
-    def _number(self, made: Sequence[Value]) -> None:
+    def _number(self, made: Sequence[ColumnNode]) -> None:
         for value in made:
             self.numbers[value] = len(self.numbers)
 
-    def _numbers(self, read: Sequence[Value]) -> list[int]:
+    def _numbers(self, read: Sequence[ColumnNode]) -> list[int]:
         return [self.numbers[value] for value in read]
 
     def _share(self, kind: str, thing: Any, write: Callable[[], Any]) -> int:
@@ -154,7 +154,7 @@ class _Writer:
         if groups:
             record["keys"] = self._numbers(operation.keys)
             record["groups"] = self._share("groups", groups, lambda: self.codec.table(groups.table))
-        if folds and isinstance(operation.fold_source, Value):
+        if folds and isinstance(operation.fold_source, ColumnNode):
             assert folds.labels is not None
             labels = self.codec.table(folds.labels.to_frame())
             record["folds"] = {"column": self.numbers[operation.fold_source], "labels": labels}
@@ -177,7 +177,7 @@ class _Writer:
 class _Reader:
     def __init__(self, codec: _Codec, document: dict[str, Any]) -> None:
         self.codec, self.document = codec, document
-        self.values: list[Value] = []
+        self.values: list[ColumnNode] = []
         self.groups: dict[tuple[Any, ...], Groups] = {}
         self.calls = [self._call(record) for record in list_of(dict, document["calls"])]
         self.steps = [self._step(record) for record in list_of(dict, document["steps"])]
@@ -185,7 +185,7 @@ class _Reader:
     def state(self) -> State:
         document = self.document
         for name, dtype in list_of(list, document["sources"]):
-            self.values.append(Value(a(str, name), self.codec.dtype(dtype), source=True))
+            self.values.append(ColumnNode(a(str, name), self.codec.dtype(dtype), source=True))
         sources = _by_name(self.values)
         operations = [self._operation(record) for record in list_of(dict, document["operations"])]
         targets, passthrough = (list_of(str, document[key]) for key in ("targets", "passthrough"))
@@ -207,7 +207,7 @@ class _Reader:
             },
         )
 
-    def _values(self, numbers: Any) -> list[Value]:
+    def _values(self, numbers: Any) -> list[ColumnNode]:
         return [item(self.values, number) for number in a(list, numbers)]
 
     def _step(self, record: dict[str, Any]) -> StepRecord:
@@ -238,7 +238,7 @@ class _Reader:
         return operation
 
     def _expression(
-        self, record: dict[str, Any], inputs: list[Value], names: list[str]
+        self, record: dict[str, Any], inputs: list[ColumnNode], names: list[str]
     ) -> Expression:
         expr: pl.Expr = self.codec.expression(record["expression"])
         roots = set(expr.meta.root_names())
@@ -250,7 +250,7 @@ class _Reader:
         return operation
 
     def _transform(
-        self, record: dict[str, Any], inputs: list[Value], names: list[str]
+        self, record: dict[str, Any], inputs: list[ColumnNode], names: list[str]
     ) -> Operation:
         call, rule = item(self.calls, record["call"])
         split = a(int, record.get("split", len(inputs)))
@@ -287,14 +287,14 @@ class _Reader:
             expect(is_valid and group.is_between(0, size - 1).all(), "sorted groups", group[:5])
         return Learned(table, **scalars)
 
-    def _groups(self, number: Any, keys: Sequence[Value]) -> Groups:
+    def _groups(self, number: Any, keys: Sequence[ColumnNode]) -> Groups:
         key = (a(int, number), *keys)
         if key not in self.groups:
             table = self.codec.table(item(a(list, self.document["groups"]), number))
             self.groups[key] = Groups(keys, table)
         return self.groups[key]
 
-    def _folds(self, record: Any) -> tuple[int | Value, Folds]:
+    def _folds(self, record: Any) -> tuple[int | ColumnNode, Folds]:
         if not isinstance(record, dict):
             expect(2 <= a(int, record) < 2**32, "a count of folds", record)
             return record, Folds.counted(record)
@@ -304,7 +304,7 @@ class _Reader:
         return column, column.notes["folds"]
 
 
-def _by_name(listed: Sequence[Value]) -> dict[str, Value]:
+def _by_name(listed: Sequence[ColumnNode]) -> dict[str, ColumnNode]:
     named = {value.name: value for value in listed}
     expect(len(named) == len(listed), "names that all differ", [value.name for value in listed])
     return named

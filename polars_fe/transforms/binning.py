@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -57,7 +57,7 @@ def binner(
 
 def _edge_table(edges: Array, kept: Array) -> pl.DataFrame:
     group = np.nonzero(kept)[0].astype(np.uint32)
-    return unstable.frame_of([pl.Series("group", group), pl.Series("edge", edges[kept] + 0.0)])
+    return _polars.frame_of([pl.Series("group", group), pl.Series("edge", edges[kept] + 0.0)])
 
 
 def _useful_edges(

@@ -96,11 +96,11 @@ def yeo_johnson(
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         sign, near, far, stretch, at_zero = _sides(p)
-        size = p.bind(x.abs())
-        logs = p.bind(exprs.log1p(size, p.bind(size + 1.0)))
+        size = p.compute_once(x.abs())
+        logs = p.compute_once(exprs.log1p(size, p.compute_once(size + 1.0)))
         is_far = x < 0 if (sign > 0).all() else x * p.of(sign) < 0
         exponent = pl.when(is_far).then(logs * p.of(far)).otherwise(_centred(logs, p) * p.of(near))
-        raised = p.bind(_expm1(exponent, p, near, far))
+        raised = p.compute_once(_expm1(exponent, p, near, far))
         far_curve = raised * p.of(-sign / far) * p.of(stretch) + p.of(sign * at_zero)
         return _scaled(pl.when(is_far).then(far_curve).otherwise(raised * p.of(sign / near)), p)
 
@@ -158,14 +158,14 @@ def _centred(logs: pl.Expr, p: Params) -> pl.Expr:
     gaps = logs - p["_centre"]
     if not _learned(p, "_snap").any():
         return gaps
-    gaps = p.bind(gaps)
+    gaps = p.compute_once(gaps)
     return pl.when(gaps.abs() <= p["_snap"]).then(0.0).otherwise(gaps)
 
 
 def _expm1(exponent: pl.Expr, p: Params, *powers: Array) -> pl.Expr:
     if all((np.abs(power) * _learned(p, "_std") > _PLAIN_EXP).all() for power in powers):
         return exponent.exp() - 1.0
-    return exprs.expm1(p.bind(exponent))
+    return exprs.expm1(p.compute_once(exponent))
 
 
 def _unbent(curve: pl.Expr, power: pl.Expr) -> pl.Expr:

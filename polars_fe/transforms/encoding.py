@@ -15,7 +15,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, always
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import (
     as_category,
@@ -127,7 +127,7 @@ def group_rare(
             pl.col("n").rank("ordinal", descending=True).over("group") < max_categories
         )
 
-    def sketched(x: Value) -> Learning[tuple[pl.DataFrame, bool]]:
+    def sketched(x: ColumnNode) -> Learning[tuple[pl.DataFrame, bool]]:
         held = _HELD_CATEGORIES
         while True:
             table, rows, others = yield from count_frequent(x, held)

@@ -52,7 +52,9 @@ def log1p(columns: Columns) -> Rule:
     │ 2.302585   │
     └────────────┘
     """
-    return Rule(lambda x, p: exprs.log1p(x, p.bind(x + 1.0)), invert=lambda y, _: exprs.expm1(y))
+    return Rule(
+        lambda x, p: exprs.log1p(x, p.compute_once(x + 1.0)), invert=lambda y, _: exprs.expm1(y)
+    )
 
 
 @transform

@@ -7,14 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Batch, Learning, ask, no_values
 from polars_fe.stats.counts import (
     Counts,
@@ -85,7 +85,7 @@ def _checked(categories: pl.Series, max_categories: int) -> Learned:
     return Learned(with_group(categories.to_frame()))
 
 
-def _found(kind: type[FewCategories], x: Value, max_categories: int) -> Learning[pl.Series]:
+def _found(kind: type[FewCategories], x: ColumnNode, max_categories: int) -> Learning[pl.Series]:
     found = yield from ask(kind(max_categories + 1), x)
     categories = found.sort(nulls_last=True).alias("category")
     if not categories.count():
@@ -108,8 +108,8 @@ def _is_each_category(x: pl.Expr, p: Params) -> list[pl.Expr]:
         return [x.eq_missing(p.of(categories.slice(i, 1))) for i in range(len(categories))]
     # Every output reads the codes, so the narrower they are, the faster.
     narrow = pl.UInt8 if len(categories) < 256 else pl.UInt32
-    code = p.bind(row_of(x, p).fill_null(len(categories)).cast(narrow))
-    return [code == unstable.number_literal(i) for i in range(len(categories))]
+    code = p.compute_once(row_of(x, p).fill_null(len(categories)).cast(narrow))
+    return [code == _polars.number_literal(i) for i in range(len(categories))]
 
 
 @transform
@@ -158,7 +158,7 @@ def one_hot(
         names = _column_names(p)
         one, zero = pl.lit(1, kind), pl.lit(0, kind)
         if drop_first and not p.table["category"].has_nulls():
-            zero = p.bind(pl.when(x.is_not_null()).then(zero))
+            zero = p.compute_once(pl.when(x.is_not_null()).then(zero))
         # A choice between two values is three times as fast as a cast of the comparison.
         return [
             (name, pl.when(is_it).then(one).otherwise(zero))
@@ -179,10 +179,10 @@ def one_hot(
     )
 
 
-def _as_items(x: Value) -> Value:
+def _as_items(x: ColumnNode) -> ColumnNode:
     if not isinstance(x.dtype, pl.List | pl.Array):
         raise FeatureError(f"it needs lists, but has type {x.dtype}; `str.split` makes them")
-    item = Value(x.name, always(x.dtype.inner)(()))
+    item = ColumnNode(x.name, always(x.dtype.inner)(()))
     plain = as_category(item)
     if plain is item and isinstance(x.dtype, pl.List):
         return x
@@ -233,12 +233,12 @@ def multi_hot(
         # Fold each list into words of 64 bits once, so that no output has to search it.
         item = _item_type(p.dtype)
         place = exprs.position(as_learned(pl.element(), item, p), item, p.table["category"])
-        places = p.bind(x.list.eval(place).list.unique())
+        places = p.compute_once(x.list.eval(place).list.unique())
         names, outputs = _column_names(p), []
         for start in range(0, len(names), 64):
             part = names[start : start + 64]
             bits = pl.Series([0] * start + [1 << i for i in range(len(part))], dtype=pl.UInt64)
-            word = p.bind(places.list.eval(exprs.pick(bits, pl.element())).list.sum())
+            word = p.compute_once(places.list.eval(exprs.pick(bits, pl.element())).list.sum())
             outputs += [
                 (name, ((word & pl.lit(1 << i, pl.UInt64)) > 0).cast(kind))
                 for i, name in enumerate(part)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_fe import unstable
+from polars_fe import _polars
 from polars_fe.core.operation import Operation
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.groups import Groups
 
 
@@ -25,15 +25,15 @@ def intervals(edges: Sequence[float], right_closed: bool) -> list[str]:
     return [f"{start}, {end}" for start, end in zip(starts, [*ends, "inf)"], strict=True)]
 
 
-def with_intervals(table: pl.DataFrame, x: Value, groups: Groups | None) -> pl.DataFrame:
+def with_intervals(table: pl.DataFrame, x: ColumnNode, groups: Groups | None) -> pl.DataFrame:
     """Add `interval` to a table of `group` and `category`, if `x` holds the codes of bins."""
     cut = x.origin
     if not (isinstance(cut, Operation) and "right_closed" in cut.call.options):
         return table
     if cut.learned.table is None or x.dtype != pl.UInt32 or cut.groups not in (None, groups):
         return table
-    by_group = unstable.group_by(cut.learned.table.drop_nulls("edge"), ["group"])
-    edges = unstable.collect_small(by_group.agg("edge"))
+    by_group = _polars.group_by(cut.learned.table.drop_nulls("edge"), ["group"])
+    edges = _polars.collect_small(by_group.agg("edge"))
     texts = {g: intervals(own, cut.call.options["right_closed"]) for g, own in edges.rows()}
 
     def text(group: int, code: int | None) -> str | None:

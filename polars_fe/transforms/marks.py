@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -92,7 +92,7 @@ class _Words(NamedTuple):
         is_other = ~is_among(word, MISSING_TEXTS) & ~word.str.contains(_NUMBER_OR_DATE)
         doubtful = word.filter(is_among(word, _DOUBTFUL_TEXTS)).implode()
         query = text.unique().to_frame().lazy().select(doubtful, other=word.filter(is_other).min())
-        found, other = unstable.collect_small(query).row(0)
+        found, other = _polars.collect_small(query).row(0)
         return cls(frozenset(found), other)
 
     def refuse_doubt(self) -> None:
@@ -211,7 +211,7 @@ def mark_missing(
             return read_number(text, decimal).is_in(numbers).fill_null(False)
         commas = pl.when(text.str.contains(",", literal=True)).then(text)
         by_comma = read_number(commas, ",").is_in(numbers).fill_null(False)
-        by_comma = p.bind(by_comma) if p else by_comma
+        by_comma = p.compute_once(by_comma) if p else by_comma
         place = f"mark_missing, column {p.name!r}: " if p else ""
         message = (
             f"{place}some text is a mark only if its comma is a decimal mark; "
@@ -222,7 +222,7 @@ def mark_missing(
         return by_point | exprs.checked(by_comma, bad=unsure, shown=text, message=message)
 
     def kept(text: pl.Expr, further: list[str], p: Params | None = None) -> pl.Expr:
-        cleaned = p.bind(_cleaned(text)) if p else _cleaned(text)
+        cleaned = p.compute_once(_cleaned(text)) if p else _cleaned(text)
         listed = pl.lit(pl.Series([*texts, *further], dtype=pl.String))
         marked = is_among(cleaned, pl.select(_cleaned(listed).str.to_lowercase())[:, 0].to_list())
         if numbers:

@@ -14,7 +14,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, always, as_is, as_number, as_text, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import as_category
 from polars_fe.transforms.marks import (
@@ -47,22 +47,22 @@ def to_number(columns: Columns, *, decimal: str = ".") -> Rule:
     """
     checks.one_of("decimal", decimal, (".", ","))
 
-    def takes(x: Value) -> Value:
+    def takes(x: ColumnNode) -> ColumnNode:
         return as_text(x) if exprs.is_text(x.dtype) else as_number(x)
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         if p.dtype.is_float():
             return exprs.nan_to_null(x)
         # Most text reads as it is. Only the rest is trimmed and looked up.
-        plain = p.bind(read_number(x, decimal))
-        text = p.bind(pl.when(plain.is_null()).then(x).str.strip_chars())
-        number = p.bind(plain.fill_null(read_number(text, decimal)))
+        plain = p.compute_once(read_number(x, decimal))
+        text = p.compute_once(pl.when(plain.is_null()).then(x).str.strip_chars())
+        number = p.compute_once(plain.fill_null(read_number(text, decimal)))
         message = (
             f"to_number, column {p.name!r}: some text isn't a number with the decimal mark "
             f"{decimal!r}; set `decimal=`, remove units and thousands separators with "
             "`str.replace_all`, or name the text in `mark_missing`"
         )
-        bad = p.bind(number.is_null() & ~is_among(text, MISSING_TEXTS))
+        bad = p.compute_once(number.is_null() & ~is_among(text, MISSING_TEXTS))
         return exprs.checked(exprs.nan_to_null(number), bad=bad, shown=text, message=message)
 
     return Rule(apply, invert=unchanged, takes=takes, any_type=True)

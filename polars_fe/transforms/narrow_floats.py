@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from polars_fe.core.rule import as_number
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 
 
 def widened(x: pl.Expr, dtype: pl.DataType, numbers: Sequence[float]) -> pl.Expr:
@@ -25,11 +25,11 @@ def widened(x: pl.Expr, dtype: pl.DataType, numbers: Sequence[float]) -> pl.Expr
     return x.cast(pl.Float64).replace(meant) if meant else x.cast(pl.Float64)
 
 
-def compared_with(numbers: Sequence[float]) -> Callable[[Value], Value]:
+def compared_with(numbers: Sequence[float]) -> Callable[[ColumnNode], ColumnNode]:
     """The `takes` of a rule that compares its input with these numbers."""
     floats = tuple(map(float, numbers))
 
-    def takes(x: Value) -> Value:
+    def takes(x: ColumnNode) -> ColumnNode:
         if not isinstance(x.dtype, pl.Float32 | pl.Float16):
             return as_number(x)
         return x.converted(f"beside {floats}", lambda r: widened(r, x.dtype, floats), pl.Float64())

@@ -117,9 +117,11 @@ def spline(columns: Columns, n_knots: int = 5, *, degree: int = 3, keep: bool = 
         return Learned(min=low, range=as_divisor(high - low))
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
-        knot = p.bind(p.divide(x - p["min"], p.scalars["range"]).clip(0.0, 1.0) * (n_knots - 1))
+        knot = p.compute_once(
+            p.divide(x - p["min"], p.scalars["range"]).clip(0.0, 1.0) * (n_knots - 1)
+        )
         centres = (i - (degree - 1) / 2 for i in range(width))
-        bells = (_bell(p.bind((knot - centre).abs()), degree) for centre in centres)
+        bells = (_bell(p.compute_once((knot - centre).abs()), degree) for centre in centres)
         return list(zip(names(p.names), bells, strict=True))
 
     return Rule(apply, learn, names=names, replaces=not keep)

@@ -11,7 +11,7 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, unstable
+from polars_fe import _polars, checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -251,7 +251,7 @@ def _learned(
     """A table with `size` rows, one per axis, and the means."""
     numbers = np.column_stack([*figures.values(), axes])[:size]
     numbers = np.pad(numbers, [(0, size - len(numbers)), (0, 0)])
-    table = unstable.frame_of(
+    table = _polars.frame_of(
         [
             pl.Series("group", np.zeros(size, np.uint32)),
             pl.Series("category", _numbered(prefix, size)),
@@ -272,7 +272,7 @@ def _project(xs: Sequence[pl.Expr], p: Params) -> Outputs:
         sums = _combinations(xs, xs, axes, p)
         projected = list(map(operator.sub, sums, (axes @ means).tolist()))
     else:
-        centred = list(map(operator.sub, xs, map(unstable.number_literal, means.tolist())))
+        centred = list(map(operator.sub, xs, map(_polars.number_literal, means.tolist())))
         projected = _combinations(centred, xs, axes, p)
     return list(zip(p.table["category"], projected, strict=True))
 
@@ -290,17 +290,17 @@ def _combinations(
     if len(weights) == 1:
         return [_weighted_sum(terms, weights[0])]
     if len(weights) <= _FEW_AXES and p.wants_long_form():
-        shared = list(map(p.bind, terms))
+        shared = list(map(p.compute_once, terms))
         return [_weighted_sum(shared, axis) for axis in weights]
-    row = p.bind(pl.concat_arr(terms))
+    row = p.compute_once(pl.concat_arr(terms))
     # A dot product skips nulls.
-    complete = p.bind(pl.all_horizontal(x.is_not_null() for x in inputs))
+    complete = p.compute_once(pl.all_horizontal(x.is_not_null() for x in inputs))
     return [pl.when(complete).then(row.arr.dot(axis)) for axis in weights.tolist()]
 
 
 def _weighted_sum(terms: Sequence[pl.Expr], weights: Array) -> pl.Expr:
     parts: list[pl.Expr] = list(
-        map(operator.mul, terms, map(unstable.number_literal, weights.tolist()))
+        map(operator.mul, terms, map(_polars.number_literal, weights.tolist()))
     )
     while len(parts) > 1:
         parts = [reduce(operator.add, parts[i : i + _CHAIN]) for i in range(0, len(parts), _CHAIN)]

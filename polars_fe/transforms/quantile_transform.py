@@ -55,9 +55,9 @@ def quantile_transform(
         return _knots((yield from data.quantiles(np.linspace(0, 1, n_quantiles), shrink=True)))
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
-        x = p.bind(x.clip(p["_low"], p["_beyond"]))
-        row = p.bind(_row(x, "quantile", p))
-        gap = p.bind(x - p.at("quantile", row))
+        x = p.compute_once(x.clip(p["_low"], p["_beyond"]))
+        row = p.compute_once(_row(x, "quantile", p))
+        gap = p.compute_once(x - p.at("quantile", row))
         level = p.at("_last", row) + gap * p.at("_slope", row)
         if not p.table["level"].equals(p.table["_last"]):
             level = pl.when(gap == 0).then(p.at("level", row)).otherwise(level)
@@ -66,10 +66,10 @@ def quantile_transform(
     def invert(y: pl.Expr, p: Params) -> pl.Expr:
         if output == "normal":
             tail = (y.abs() * math.sqrt(0.5)).erfc() * 0.5
-            tail = p.bind(pl.when(tail < _TAIL * 1.001).then(0.0).otherwise(tail))
+            tail = p.compute_once(pl.when(tail < _TAIL * 1.001).then(0.0).otherwise(tail))
             y = pl.when(y > 0).then(1.0 - tail).otherwise(tail)
-        level = p.bind(y.clip(0.0, 1.0))
-        row = p.bind(_row(level, "_first", p))
+        level = p.compute_once(y.clip(0.0, 1.0))
+        row = p.compute_once(_row(level, "_first", p))
         past = level - p.at("_last", row)
         return p.at("quantile", row) + pl.when(past > 0).then(past / p.at("_slope", row)).otherwise(
             0
@@ -118,8 +118,8 @@ def _normal_quantile(level: pl.Expr, p: Params) -> pl.Expr:
     Divided by `2 * level - 1`, it is a smooth function of `log(4 * level * (1 - level))`.
     """
     middle, coefficients = _series()
-    level = p.bind(level.clip(_TAIL, 1 - _TAIL))
-    t = p.bind(1.0 / ((_SHIFT - math.log(4)) - (level * (1.0 - level)).log()) - middle)
+    level = p.compute_once(level.clip(_TAIL, 1 - _TAIL))
+    t = p.compute_once(1.0 / ((_SHIFT - math.log(4)) - (level * (1.0 - level)).log()) - middle)
     total = pl.lit(coefficients[-1])
     for coefficient in coefficients[-2::-1]:
         total = total * t + coefficient

@@ -108,8 +108,8 @@ def normalize(columns: Columns, norm: str = "l2") -> Rule:
         else:
             sizes = [pl.when(x.is_finite()).then(x.abs()).otherwise(0.0) for x in xs]
             length = pl.sum_horizontal(sizes) if norm == "l1" else pl.max_horizontal(sizes)
-        length = p.bind(length)
-        divisor = p.bind(pl.when(length > 0).then(length).otherwise(1.0))
+        length = p.compute_once(length)
+        divisor = p.compute_once(pl.when(length > 0).then(length).otherwise(1.0))
         return [(name, x / divisor) for name, x in zip(p.names, xs, strict=True)]
 
     return Rule(apply, joint=True)
@@ -117,13 +117,13 @@ def normalize(columns: Columns, norm: str = "l2") -> Rule:
 
 def _length(xs: list[pl.Expr], p: Params) -> pl.Expr:
     """Rows with NaN or infinities, or whose squares overflow or vanish, are measured again."""
-    squares = p.bind(pl.sum_horizontal(x * x for x in xs))
+    squares = p.compute_once(pl.sum_horizontal(x * x for x in xs))
     is_plain = squares.is_between(1e-280, 1e280)
 
     def in_units(unit: float) -> pl.Expr:
         finite = (pl.when(x.is_finite()).then((x * (1 / unit)) ** 2) for x in xs)
         return pl.sum_horizontal(finite).sqrt() * unit
 
-    length = p.bind(pl.when(is_plain).then(squares.sqrt()).otherwise(in_units(1.0)))
+    length = p.compute_once(pl.when(is_plain).then(squares.sqrt()).otherwise(in_units(1.0)))
     far = pl.when(length > 1).then(in_units(2.0**600)).otherwise(in_units(2.0**-600))
     return pl.when(length.is_between(1e-140, 1e140)).then(length).otherwise(far)

@@ -18,10 +18,10 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, Supervision
 from polars_fe.core.transform import transform
+from polars_fe.numerics.partition import best_cuts
+from polars_fe.numerics.woe import evidence
 from polars_fe.stats.base import Array, Learning, known
-from polars_fe.stats.partition import best_cuts
 from polars_fe.stats.target import positive_class
-from polars_fe.stats.woe import evidence
 from polars_fe.transforms.binning import binner
 from polars_fe.transforms.categories import with_overall
 from polars_fe.transforms.intervals import intervals

@@ -15,10 +15,10 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, Supervision, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
+from polars_fe.numerics.woe import evidence
 from polars_fe.stats.base import Array, Learning
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.target import positive_class
-from polars_fe.stats.woe import evidence
 from polars_fe.transforms.categories import labels_of, refuse_continuous, row_of, with_overall
 from polars_fe.transforms.intervals import with_intervals
 from polars_fe.transforms.target_sums import MOST_FOLDS, learn_outcome, target_sums
@@ -175,7 +175,7 @@ def target_encode(
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         suffixes = [c.removeprefix(_ENCODING) for c in p.table.columns if c.startswith(_ENCODING)]
-        row = p.bind(row_of(x, p))
+        row = p.compute_once(row_of(x, p))
         group = p.groups.number.ref if p.groups else pl.lit(0, pl.UInt32)
         return {
             p.name + (suffix or single): _for_each_row(

@@ -12,7 +12,7 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.core.data import Data
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Learning, ask, both, known
 from polars_fe.stats.groups import Folds
 from polars_fe.stats.moments import Extremes
@@ -75,7 +75,7 @@ def learn_outcome(data: Data, *, needs_classes: bool = False) -> Learning[Outcom
     return described
 
 
-def target_sums(data: Data, x: Value, outcome: Outcome) -> Learning[TargetSums]:
+def target_sums(data: Data, x: ColumnNode, outcome: Outcome) -> Learning[TargetSums]:
     """Sum the target for each category of `x`, over the rows that have one."""
     target, folds = outcome.target, data.folds.size if data.folds else 1
     parts = _summands(outcome) if target.classes is None else {}
@@ -94,7 +94,7 @@ def target_sums(data: Data, x: Value, outcome: Outcome) -> Learning[TargetSums]:
     return TargetSums(cells, sums)
 
 
-def _summands(outcome: Outcome) -> dict[str, Value]:
+def _summands(outcome: Outcome) -> dict[str, ColumnNode]:
     y, anchor, unit = outcome.target.value, outcome.anchor, outcome.unit
     if anchor or unit != 1:
         y = y.converted("anchored", lambda ref: (ref - anchor) / unit, pl.Float64())
@@ -105,7 +105,7 @@ def _summands(outcome: Outcome) -> dict[str, Value]:
     return {f"power {degree}": value for degree, value in enumerate(powers, 1)}
 
 
-def _slot(outcome: Outcome, folds: Folds | None) -> Value:
+def _slot(outcome: Outcome, folds: Folds | None) -> ColumnNode:
     """Class and fold as one number, null where the target is; all columns share it."""
     y = outcome.target.value
     if outcome.target.classes is None:
@@ -114,5 +114,5 @@ def _slot(outcome: Outcome, folds: Folds | None) -> Value:
         return y
     if folds not in y.notes:
         y.notes[folds] = y.derive(y.ref * folds.size + folds.number.ref, pl.UInt32(), folds.number)
-    slot: Value = y.notes[folds]
+    slot: ColumnNode = y.notes[folds]
     return slot

@@ -12,7 +12,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning, known
 
 _CALENDAR = ("year", "quarter", "month", "week", "day", "weekday", "ordinal_day", "is_weekend")
@@ -77,7 +77,7 @@ def date_parts(
         must = "name a time zone, like 'Europe/Paris'"
         checks.require(_is_time_zone(time_zone), "time_zone", must, time_zone)
 
-    def takes(x: Value) -> Value:
+    def takes(x: ColumnNode) -> ColumnNode:
         if isinstance(x.dtype, pl.Null):
             return x.converted("datetime", lambda ref: ref.cast(pl.Datetime), pl.Datetime())
         if type(x.dtype) not in _PARTS:
@@ -98,7 +98,7 @@ def date_parts(
     def apply(x: pl.Expr, p: Params) -> Outputs:
         if time_zone and isinstance(p.dtype, pl.Datetime):
             # Dropping the zone looks up each row's offset once, instead of once per part.
-            x = p.bind(x.dt.convert_time_zone(time_zone).dt.replace_time_zone(None))
+            x = p.compute_once(x.dt.convert_time_zone(time_zone).dt.replace_time_zone(None))
         offered = _PARTS[type(p.dtype)]
         chosen = parts or [part for part in _USUAL if part in offered]
         return {f"{p.name}_{part}": _part(x, part) for part in chosen}
@@ -131,7 +131,7 @@ def cyclic(columns: Columns, period: float, *, keep: bool = False) -> Rule:
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         # Whole periods go first, so that a large value such as a timestamp keeps its digits.
-        angle = p.bind((x % float(period)) * (math.tau / period))
+        angle = p.compute_once((x % float(period)) * (math.tau / period))
         return list(zip(names(p.names), (angle.sin(), angle.cos()), strict=True))
 
     return Rule(apply, names=names, replaces=not keep)

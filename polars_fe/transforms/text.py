@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs, unstable
+from polars_fe import _polars, checks, exprs
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, always, as_text, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Batch, Learning, both
 from polars_fe.stats.counts import Counts, Tables, count
 
@@ -30,7 +30,7 @@ class WordCounts(Counts):
         )
         words = frame.lazy().with_row_index().explode("category").drop_nulls("category")
         uses = words.group_by("index", *self.keys).agg(count=pl.len().cast(pl.Int64))
-        columns = unstable.collect_small(uses).drop("index").get_columns()
+        columns = _polars.collect_small(uses).drop("index").get_columns()
         return super().summarize(batch._replace(columns=columns))
 
 
@@ -67,7 +67,7 @@ class _Vocabulary:
     def split(self, x: pl.Expr) -> pl.Expr:
         return (x.str.to_lowercase() if self.lowercase else x).str.extract_all(self.word)
 
-    def tally(self, x: Value, **keys: Value) -> Learning[pl.DataFrame]:
+    def tally(self, x: ColumnNode, **keys: ColumnNode) -> Learning[pl.DataFrame]:
         words = x.converted(f"words {self.lowercase} {self.word}", self.split, pl.List(pl.String))
         return count(WordCounts((*keys, "category"), ("count",)), *keys.values(), words)
 
@@ -89,7 +89,7 @@ class _Vocabulary:
         words = p.table["category"].unique(maintain_order=True)
         # Every column searches every text, so shrink the texts to the numbers of known words.
         place = exprs.position(pl.element(), pl.String(), words)
-        known = p.bind(self.split(x).list.eval(place).list.drop_nulls())
+        known = p.compute_once(self.split(x).list.eval(place).list.drop_nulls())
         return {
             f"{p.name}_{word}": known.list.count_matches(pl.lit(i, pl.UInt32)).cast(pl.UInt32)
             for i, word in enumerate(words)
@@ -201,9 +201,11 @@ def tf_idf(
     def apply(x: pl.Expr, p: Params) -> Outputs:
         counts = vocabulary.counts(x, p)
         idf = p.table["idf"].to_numpy().reshape(-1, len(counts)).T
-        weights = [p.bind(n * p.of(own)) for n, own in zip(counts.values(), idf, strict=True)]
+        weights = [
+            p.compute_once(n * p.of(own)) for n, own in zip(counts.values(), idf, strict=True)
+        ]
         # A weight is 0 or at least 1, so the floor changes only rows of zeros.
-        length = p.bind(pl.sum_horizontal(w * w for w in weights).sqrt().clip(1.0))
+        length = p.compute_once(pl.sum_horizontal(w * w for w in weights).sqrt().clip(1.0))
         return {name: weight / length for name, weight in zip(counts, weights, strict=True)}
 
     return Rule(

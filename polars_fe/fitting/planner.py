@@ -12,16 +12,16 @@ from polars_fe.core.resolve import Columns, no_such_column, parts_of, select_nam
 from polars_fe.core.step import Drop, Selection
 from polars_fe.core.transform import Transform
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.graph import Plan, Value, sources_of
-from polars_fe.pipeline.binding import Binding, NotYet, Setting, Step
-from polars_fe.pipeline.learner import Learner
-from polars_fe.pipeline.pause import collector_paused
-from polars_fe.pipeline.progress import scan_progress
-from polars_fe.pipeline.state import State, StepRecord
+from polars_fe.fitting.binding import Binding, NotYet, Setting, Step
+from polars_fe.fitting.learner import Learner
+from polars_fe.fitting.progress import scan_progress
+from polars_fe.graph import ColumnNode, Plan, sources_of
+from polars_fe.model.state import State, StepRecord
+from polars_fe.pause import collector_paused
+from polars_fe.scan.checksum import Order, RowOrder
+from polars_fe.scan.in_memory import InMemory
+from polars_fe.scan.source import Source
 from polars_fe.stats.base import UNANSWERED, Request, has_failed
-from polars_fe.stats.checksum import Order, RowOrder
-from polars_fe.stats.in_memory import InMemory
-from polars_fe.stats.source import Source
 from polars_fe.stats.target import TASKS, Task, learn_target
 
 
@@ -69,7 +69,7 @@ class _Planner:
         self, steps: Sequence[Step], source: Source, setting: Setting, progress: bool | None
     ) -> None:
         self.steps, self.source, self.setting, self.progress = steps, source, setting, progress
-        self.sources = {n: Value(n, dtype, source=True) for n, dtype in source.schema.items()}
+        self.sources = {n: ColumnNode(n, dtype, source=True) for n, dtype in source.schema.items()}
         self.columns = dict(self.sources)
         self.settled: list[Binding] = []
         self.ahead: list[Binding] = []
@@ -124,7 +124,7 @@ class _Planner:
             columns.update({value.name: value for value in binding.writes})
         self._describe_target_early(columns)
 
-    def _describe_target_early(self, columns: dict[str, Value]) -> None:
+    def _describe_target_early(self, columns: dict[str, ColumnNode]) -> None:
         """A selection step that waits for its candidates can have the classes known by then."""
         waiting = self.steps[len(self.settled) :]
         if any(isinstance(step, Selection) and step.choice.supervised for step in waiting):
@@ -154,7 +154,7 @@ class _Planner:
             if has_failed(own) or not any(answer is UNANSWERED for answer in own):
                 learner.advance(own)
 
-    def _order_matters(self, requests: list[Request]) -> list[Value]:
+    def _order_matters(self, requests: list[Request]) -> list[ColumnNode]:
         """The source columns to fingerprint, if this scan makes counted folds for an encoder."""
         encoders = [
             operation
@@ -177,7 +177,7 @@ class _Planner:
             if value.is_source and not (once and value.name in self.order)
         ]
 
-    def _compare_order(self, values: list[Value], orders: list[Order]) -> None:
+    def _compare_order(self, values: list[ColumnNode], orders: list[Order]) -> None:
         for value, order in zip(values, orders, strict=True):
             if not self.order.setdefault(value.name, order).matches(order):
                 raise FeatureError(
@@ -185,7 +185,7 @@ class _Planner:
                     "it; sort the rows, or give `folds=` a column of fold labels"
                 )
 
-    def _live_values(self) -> list[Value]:
+    def _live_values(self) -> list[ColumnNode]:
         values = [*self.columns.values()]
         for binding in (*self.settled, *self.ahead):
             for operation in binding.operations:

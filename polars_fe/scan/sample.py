@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe import checks
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled
 
 
@@ -87,7 +87,11 @@ def check_sampling(max_rows: int | None, seed: int) -> None:
 
 
 def sample(
-    values: Sequence[Value], max_rows: int | None, seed: int = 0, *, required: Sequence[Value] = ()
+    values: Sequence[ColumnNode],
+    max_rows: int | None,
+    seed: int = 0,
+    *,
+    required: Sequence[ColumnNode] = (),
 ) -> Learning[Sample]:
     """At most `max_rows` of the rows where no `required` value, such as the target, is null."""
     inputs = list(dict.fromkeys([*required, *values]))

@@ -9,8 +9,8 @@ import polars as pl
 
 from polars_fe.core.operation import Operation
 from polars_fe.core.step import SCORES_SCHEMA
-from polars_fe.graph import Value
-from polars_fe.pipeline.state import State
+from polars_fe.graph import ColumnNode
+from polars_fe.model.state import State
 from polars_fe.stats.groups import Groups
 
 PARAMS_SCHEMA = pl.Schema(
@@ -120,7 +120,7 @@ def lineage(state: State) -> pl.DataFrame:
     """For each output, the columns of the data that it reads and the steps that it went through."""
     sources = list(state.sources.values())
     # Sets of sources and of steps, as the bits of an integer.
-    history: dict[Value, tuple[int, int]] = {v: (1 << i, 0) for i, v in enumerate(sources)}
+    history: dict[ColumnNode, tuple[int, int]] = {v: (1 << i, 0) for i, v in enumerate(sources)}
     for operation in state.operations:
         keys = operation.keys if isinstance(operation, Operation) and operation.groups else ()
         for output, reads in _reads(operation):
@@ -139,7 +139,7 @@ def lineage(state: State) -> pl.DataFrame:
     return pl.DataFrame(rows, LINEAGE_SCHEMA, orient="row")
 
 
-def _reads(operation: Any) -> Iterator[tuple[Value, list[Value]]]:
+def _reads(operation: Any) -> Iterator[tuple[ColumnNode, list[ColumnNode]]]:
     """Each output with the inputs that it depends on: `a*b` reads two of a polynomial's many."""
     inputs = set(operation.inputs)
     for output in operation.outputs:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_fe.core.operation import Expression, Operation
-from polars_fe.graph import Value
-from polars_fe.stats.checksum import Order
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.checksum import Order
 
 
 class StepRecord(NamedTuple):
@@ -27,11 +27,11 @@ class StepRecord(NamedTuple):
 @dataclass(frozen=True)
 class State:
     # The columns of the training data.
-    sources: dict[str, Value]
+    sources: dict[str, ColumnNode]
     # In an order that has each after those that make its inputs. `step` indexes `steps`.
     operations: list[Operation | Expression]
     # The columns after the last step, in order, with the targets and the passthrough.
-    outputs: dict[str, Value]
+    outputs: dict[str, ColumnNode]
     # The fit's target first, then others that steps name.
     targets: list[str]
     passthrough: list[str]

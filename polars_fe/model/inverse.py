@@ -9,23 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, unstable
+from polars_fe import _polars, exprs
 from polars_fe.core.learned import Params
 from polars_fe.core.operation import Expression, Operation, place_of
 from polars_fe.core.rule import as_number, unchanged
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import as_polars
-from polars_fe.graph import Formula, Plan, Value, layered
-from polars_fe.pipeline.conform import conformed
-from polars_fe.pipeline.state import State
+from polars_fe.graph import ColumnNode, Formula, Plan, layered
+from polars_fe.model.conform import conformed
+from polars_fe.model.state import State
+from polars_fe.scan.in_memory import run_plan
 from polars_fe.stats.groups import Groups
-from polars_fe.stats.in_memory import run_plan
 
 
 class _Found(NamedTuple):
     """A value of the pipeline, as computed from the frame's `columns`, and what to call it."""
 
-    value: Value
+    value: ColumnNode
     name: str
     columns: tuple[str, ...]
 
@@ -34,12 +34,12 @@ class _Walk:
     """The operations undone in reverse order, as far as the frame's columns allow."""
 
     def __init__(self, state: State, schema: Mapping[str, pl.DataType]) -> None:
-        self.given = {name: Value(name, dtype) for name, dtype in schema.items()}
-        self.found: dict[Value, _Found] = {}
+        self.given = {name: ColumnNode(name, dtype) for name, dtype in schema.items()}
+        self.found: dict[ColumnNode, _Found] = {}
         for name, value in self.given.items():
             if meant := state.outputs.get(name) or state.sources.get(name):
                 self.found[meant] = _Found(value, name, (name,))
-        self.undone: set[Value] = set()
+        self.undone: set[ColumnNode] = set()
 
     def undo(self, operation: Operation | Expression) -> None:
         if not isinstance(operation, Operation) or operation.rule.invert is None:
@@ -62,7 +62,7 @@ class _Walk:
             if original not in self.found or (one_to_one and found[0].name == original.name):
                 self.found[original] = _Found(value, name, columns)
 
-    def _inverted(self, operation: Operation, outputs: dict[str, Value]) -> list[Value]:
+    def _inverted(self, operation: Operation, outputs: dict[str, ColumnNode]) -> list[ColumnNode]:
         rule, first = operation.rule, next(iter(outputs.values()))
         assert rule.invert is not None
         if rule.invert is unchanged:
@@ -81,7 +81,7 @@ class _Walk:
             operation.inputs, operation.prepared, made if rule.joint else [made], strict=False
         ):
             dtype = original.dtype if original.dtype.is_float() else prepared.dtype
-            values.append(Value(original.name, dtype, params.formula(expr.cast(dtype))))
+            values.append(ColumnNode(original.name, dtype, params.formula(expr.cast(dtype))))
         return values
 
     def _groups(self, operation: Operation) -> Groups | None:
@@ -89,14 +89,14 @@ class _Walk:
             return None
         return Groups([self._key(key) for key in operation.keys], operation.groups.table)
 
-    def _key(self, key: Value) -> Value:
+    def _key(self, key: ColumnNode) -> ColumnNode:
         """A key of groups: from the frame, or made again from what the frame holds."""
         if key in self.found:
             value = self.found[key].value
             if value.formula and value.dtype.is_float() and key.dtype.is_integer():
                 value = value.derive(value.ref.round(), value.dtype)
             value = _typed(value, key.dtype)
-            return Value(key.name, key.dtype, Formula(value.ref, [value]))
+            return ColumnNode(key.name, key.dtype, Formula(value.ref, [value]))
         origin = key.origin
         if origin is None:
             raise FeatureError(
@@ -104,22 +104,22 @@ class _Walk:
             )
         inputs = [self._key(value) for value in origin.inputs]
         if isinstance(origin, Expression):
-            return Value(key.name, key.dtype, Formula(origin.expr, inputs, by_name=True))
+            return ColumnNode(key.name, key.dtype, Formula(origin.expr, inputs, by_name=True))
         twin = replace(origin, inputs=inputs, groups=self._groups(origin), folds=None, outputs=None)
         twin.dtype = origin.dtype
-        remade: Value = twin.build()[origin.outputs.index(key)]
+        remade: ColumnNode = twin.build()[origin.outputs.index(key)]
         return remade
 
-    def run(self, frame: Any, wanted: Mapping[str, Value]) -> Any:
+    def run(self, frame: Any, wanted: Mapping[str, ColumnNode]) -> Any:
         plan = Plan(wanted.values(), training=False)
         layers = [[exprs.column(value.name).alias(value.key) for value in plan.inputs]]
         outputs = [value.ref.alias(name) for name, value in wanted.items()]
         if isinstance(frame, pl.LazyFrame):
             return layered(frame, layers + plan.layers).select(outputs)
-        return run_plan(frame, layers + plan.layers, outputs, frame.height < unstable.SMALL_ROWS)
+        return run_plan(frame, layers + plan.layers, outputs, frame.height < _polars.SMALL_ROWS)
 
 
-def _typed(value: Value, dtype: pl.DataType) -> Value:
+def _typed(value: ColumnNode, dtype: pl.DataType) -> ColumnNode:
     if value.dtype == dtype:
         return value
     expr = conformed(value.ref, value.dtype, dtype, value.name)
@@ -146,7 +146,7 @@ def inverse_transform(state: State, frame: Any) -> Any:
     by_place: dict[str, list[_Found]] = {name: [] for name in walk.given}
     for found in ends.values():
         by_place[found.columns[0]].append(found)
-    wanted: dict[str, Value] = {}
+    wanted: dict[str, ColumnNode] = {}
     for name, value in walk.given.items():
         wanted.update({found.name: found.value for found in by_place[name]})
         if name not in used and name not in ends:

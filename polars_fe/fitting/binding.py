@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from polars_fe import exprs, unstable
+from polars_fe import _polars, exprs
 from polars_fe.core.call import Call
 from polars_fe.core.operation import Expression, Operation, place_of
 from polars_fe.core.resolve import (
@@ -22,8 +22,8 @@ from polars_fe.core.resolve import (
 from polars_fe.core.step import SCORES_SCHEMA, Candidates, Drop, Selection
 from polars_fe.core.transform import Transform, cast, rule_of
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.graph import Value
-from polars_fe.pipeline.learner import Learner
+from polars_fe.fitting.learner import Learner
+from polars_fe.graph import ColumnNode
 from polars_fe.stats.target import Task
 
 T = TypeVar("T")
@@ -52,7 +52,12 @@ class Binding:
     """
 
     def __init__(
-        self, index: int, step: Step, columns: Mapping[str, Value], setting: Setting, certain: bool
+        self,
+        index: int,
+        step: Step,
+        columns: Mapping[str, ColumnNode],
+        setting: Setting,
+        certain: bool,
     ) -> None:
         self.index, self.columns, self.setting, self.certain = index, columns, setting, certain
         self.step = step
@@ -62,12 +67,12 @@ class Binding:
         self.learners: list[Learner] = []
         self.reads: dict[str, None] = {}
         self.removes: dict[str, None] = {}
-        self.writes: list[Value] = []
+        self.writes: list[ColumnNode] = []
         self.scores: pl.DataFrame | None = None
         # False while a learner has yet to name some outputs.
         self.complete = True
         # Outputs whose names the user didn't choose.
-        self._invented: set[Value] = set()
+        self._invented: set[ColumnNode] = set()
         self._keys: set[str] = set()
         self._supervised = False
         self.counts_folds = False
@@ -91,16 +96,16 @@ class Binding:
         made: T = self.setting.memo[key]
         return made
 
-    def _column(self, name: str) -> Value:
+    def _column(self, name: str) -> ColumnNode:
         if name not in self.columns:
             raise no_such_column(name, self.columns)
         return self.columns[name]
 
-    def _target(self, named: str | None = None) -> Value | None:
+    def _target(self, named: str | None = None) -> ColumnNode | None:
         name = named or self.setting.target
         return None if name is None else self._column(name)
 
-    def _folds(self, folds: int | str | None) -> int | Value | None:
+    def _folds(self, folds: int | str | None) -> int | ColumnNode | None:
         if not isinstance(folds, str):
             return folds
         if folds in self.setting.targets:
@@ -153,13 +158,15 @@ class Binding:
             self._check_target()
             self._check_names()
 
-    def _expression(self, expr: pl.Expr, path: tuple[Any, ...], hidden: set[str]) -> list[Value]:
+    def _expression(
+        self, expr: pl.Expr, path: tuple[Any, ...], hidden: set[str]
+    ) -> list[ColumnNode]:
         outputs = []
         with blaming(str(expr)):
             for resolved, dtype in resolve(expr, self.schema, hidden):
                 name, bare = resolved.meta.output_name(), exprs.unnamed(resolved)
                 inputs = self._roots(bare)
-                if not unstable.is_row_wise(bare, {value.name: value.dtype for value in inputs}):
+                if not _polars.is_row_wise(bare, {value.name: value.dtype for value in inputs}):
                     raise FeatureError(
                         "it looks at other rows, so it would learn again from test data. Make "
                         'the learning a step of its own, such as `fe.standardize("x")` or '
@@ -175,15 +182,15 @@ class Binding:
                 outputs += made.outputs
         return outputs
 
-    def _roots(self, expr: pl.Expr) -> list[Value]:
+    def _roots(self, expr: pl.Expr) -> list[ColumnNode]:
         names = dict.fromkeys(expr.meta.root_names())
         self.reads.update(names)
         return [self.columns[name] for name in names]
 
     def _inputs(
-        self, columns: Columns, path: tuple[Any, ...], keys: list[Value], hidden: set[str]
-    ) -> list[Value]:
-        values: list[Value] = []
+        self, columns: Columns, path: tuple[Any, ...], keys: list[ColumnNode], hidden: set[str]
+    ) -> list[ColumnNode]:
+        values: list[ColumnNode] = []
         for number, part in enumerate(parts_of(columns)):
             if isinstance(part, Transform):
                 values += self._transform(part, (*path, number), keys, hidden)
@@ -196,8 +203,8 @@ class Binding:
         return list(dict.fromkeys(values))
 
     def _transform(
-        self, step: Transform, path: tuple[Any, ...], keys: list[Value], hidden: Any = None
-    ) -> list[Value]:
+        self, step: Transform, path: tuple[Any, ...], keys: list[ColumnNode], hidden: Any = None
+    ) -> list[ColumnNode]:
         rule, removes = step.rule, dict(self.removes)
         named_target, folds = rule.supervision or (None, None)
         with blaming(step.call.name):
@@ -226,7 +233,7 @@ class Binding:
         outputs = []
         for own in [inputs] * bool(split) if rule.joint else [[value] for value in inputs]:
 
-            def start(own: list[Value] = own) -> tuple[Operation, Learner | None]:
+            def start(own: list[ColumnNode] = own) -> tuple[Operation, Learner | None]:
                 operation = Operation(
                     self.index, step.call, rule, own, min(split, len(own)), keys, fold_source,
                     step.renamed,
@@ -248,10 +255,10 @@ class Binding:
             self.removes = removes
         return outputs
 
-    def _shows(self, value: Value) -> bool:
+    def _shows(self, value: ColumnNode) -> bool:
         return self.columns.get(value.name) is value
 
-    def _replaced(self, inputs: Sequence[Value]) -> list[str]:
+    def _replaced(self, inputs: Sequence[ColumnNode]) -> list[str]:
         """The inputs that were given by name or selector, perhaps through inner transforms."""
         names = []
         for value in inputs:
@@ -264,7 +271,7 @@ class Binding:
                 names.append(value.name)
         return names
 
-    def _started(self, operation: Operation, target: Value | None) -> Learner | None:
+    def _started(self, operation: Operation, target: ColumnNode | None) -> Learner | None:
         if not operation.rule.learn:
             operation.build()
             return None
@@ -273,7 +280,7 @@ class Binding:
         place = place_of(operation.call, operation.inputs)
         return Learner(learning, place, reshapes=operation.outputs is None)
 
-    def _adopt(self, operation: Operation, learner: Learner | None = None) -> list[Value]:
+    def _adopt(self, operation: Operation, learner: Learner | None = None) -> list[ColumnNode]:
         self.operations.append(operation)
         if learner:
             self.learners.append(learner)
@@ -282,12 +289,14 @@ class Binding:
             self._invented.update(operation.outputs or ())
         return operation.outputs or []
 
-    def _cast(self, step: Transform, values: list[Value], path: tuple[Any, ...]) -> list[Value]:
+    def _cast(
+        self, step: Transform, values: list[ColumnNode], path: tuple[Any, ...]
+    ) -> list[ColumnNode]:
         for modifier in step.modifiers:
             if modifier.method == "cast":
                 call = cast("", *modifier.args, **modifier.kwargs).call
 
-                def start(value: Value, call: Call = call) -> Operation:
+                def start(value: ColumnNode, call: Call = call) -> Operation:
                     operation = Operation(self.index, call, rule_of(call), [value], 1)
                     operation.build()
                     return operation
@@ -297,8 +306,8 @@ class Binding:
         return values
 
     def _aggregates(
-        self, step: Transform, path: tuple[Any, ...], keys: list[Value], hidden: set[str]
-    ) -> list[Value]:
+        self, step: Transform, path: tuple[Any, ...], keys: list[ColumnNode], hidden: set[str]
+    ) -> list[ColumnNode]:
         assert isinstance(step.columns, pl.Expr)
         outputs = []
         for resolved, dtype in resolve(step.columns, self.schema, hidden):
@@ -306,12 +315,12 @@ class Binding:
             # A count of rows names no column, but needs one to count.
             spare = keys or [value for n, value in self.columns.items() if n not in hidden]
             inputs = self._roots(bare) or spare[:1]
-            if not unstable.is_scalar(bare, {value.name: value.dtype for value in inputs}):
+            if not _polars.is_scalar(bare, {value.name: value.dtype for value in inputs}):
                 raise FeatureError(f"`expr` must give one value per group, got {bare}")
 
             def start(
                 bare: pl.Expr = bare,
-                inputs: list[Value] = inputs,
+                inputs: list[ColumnNode] = inputs,
                 name: str = name,
                 dtype: Any = dtype,
             ) -> tuple[Operation, Learner | None]:
@@ -340,7 +349,7 @@ class Binding:
                 raise FeatureError(f"it would overwrite the target; alias it, got {target!r}")
 
     def _check_names(self) -> None:
-        makers: dict[str, Value] = {}
+        makers: dict[str, ColumnNode] = {}
         for value in self.writes:
             if (other := makers.setdefault(value.name, value)) is not value:
                 raise FeatureError(
@@ -355,5 +364,5 @@ class Binding:
                 )
 
 
-def _maker(value: Value) -> str:
+def _maker(value: ColumnNode) -> str:
     return "the output of " + ", ".join(repr(source.name) for source in value.origin.inputs[:3])

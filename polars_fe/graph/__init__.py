@@ -21,11 +21,11 @@ class Formula(NamedTuple):
     """
 
     expr: pl.Expr
-    reads: Sequence[Value]
+    reads: Sequence[ColumnNode]
     by_name: bool = False
 
 
-class Value:
+class ColumnNode:
     """One column at one point of a pipeline. Its `key` names it inside queries, uniquely.
 
     A value has no formula if the data supplies it, or while its step is still learning.
@@ -53,17 +53,17 @@ class Value:
         # What has been learned about it or derived from it, for all steps to share.
         self.notes: dict[Hashable, Any] = {}
 
-    def derive(self, expr: pl.Expr, dtype: pl.DataType, *others: Value) -> Value:
-        return Value(self.name, dtype, Formula(expr, (self, *others)))
+    def derive(self, expr: pl.Expr, dtype: pl.DataType, *others: ColumnNode) -> ColumnNode:
+        return ColumnNode(self.name, dtype, Formula(expr, (self, *others)))
 
     def converted(
         self, purpose: str, how: Callable[[pl.Expr], pl.Expr], dtype: pl.DataType
-    ) -> Value:
+    ) -> ColumnNode:
         """The column in another form, made once for all who need it for this purpose."""
         if purpose not in self.notes:
             self.notes[purpose] = self.derive(how(self.ref), dtype)
             self.notes[purpose].notes["conversion"] = how
-        value: Value = self.notes[purpose]
+        value: ColumnNode = self.notes[purpose]
         return value
 
     def formula_for(self, training: bool) -> Formula | None:
@@ -87,7 +87,7 @@ class Value:
 
 
 # The number of each row, from which counted folds are made.
-ROW_NUMBER = Value("#row", pl.UInt64(), source=True)
+ROW_NUMBER = ColumnNode("#row", pl.UInt64(), source=True)
 
 
 class Plan:
@@ -98,15 +98,15 @@ class Plan:
 
     def __init__(
         self,
-        wanted: Iterable[Value],
+        wanted: Iterable[ColumnNode],
         *,
         training: bool,
-        given: Collection[Value] = (),
-        overrides: Mapping[Value, Formula] | None = None,
+        given: Collection[ColumnNode] = (),
+        overrides: Mapping[ColumnNode, Formula] | None = None,
     ) -> None:
-        self.formulas: dict[Value, Formula] = {}
-        self.inputs: list[Value] = []
-        depths: dict[Value, int] = {}
+        self.formulas: dict[ColumnNode, Formula] = {}
+        self.inputs: list[ColumnNode] = []
+        depths: dict[ColumnNode, int] = {}
         stack = list(wanted)[::-1]
         while stack:
             value = stack.pop()
@@ -121,15 +121,15 @@ class Plan:
             else:
                 depths[value] = 1 + max((depths[read] for read in formula.reads), default=0)
                 self.formulas[value] = formula
-        levels: defaultdict[int, list[Value]] = defaultdict(list)
+        levels: defaultdict[int, list[ColumnNode]] = defaultdict(list)
         for value in self.formulas:
             levels[depths[value]].append(value)
         self.layers = [layer for depth in sorted(levels) for layer in self._layers(levels[depth])]
 
-    def _layers(self, values: list[Value]) -> list[list[pl.Expr]]:
+    def _layers(self, values: list[ColumnNode]) -> list[list[pl.Expr]]:
         together: list[pl.Expr] = []
         apart: list[list[pl.Expr]] = []
-        borrowers: list[tuple[dict[str, Value], list[pl.Expr]]] = []
+        borrowers: list[tuple[dict[str, ColumnNode], list[pl.Expr]]] = []
         for value in values:
             expr, reads, by_name = self.formulas[value]
             expr = expr.alias(value.key)
@@ -168,6 +168,6 @@ def with_row_numbers(query: pl.LazyFrame, first: int = 0) -> pl.LazyFrame:
     return query.with_row_index(ROW_NUMBER.key).with_columns(numbers)
 
 
-def sources_of(values: Iterable[Value], *, training: bool = False) -> list[Value]:
+def sources_of(values: Iterable[ColumnNode], *, training: bool = False) -> list[ColumnNode]:
     """The columns of the data that the values are computed from."""
     return [value for value in Plan(values, training=training).inputs if value is not ROW_NUMBER]

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from polars_fe.errors import import_extra
-from polars_fe.stats.job import OnRows
+from polars_fe.scan.job import OnRows
 
 # By default, a scan that ends sooner than this shows nothing.
 QUIET_SECONDS = 1.0

@@ -9,12 +9,12 @@ import polars as pl
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Drop, Fittable, Selection
 from polars_fe.errors import FeatureError, blaming
+from polars_fe.fitted import FittedPipeline
+from polars_fe.fitting.binding import Step
+from polars_fe.fitting.planner import fit_source
 from polars_fe.frames import Frame, as_polars
-from polars_fe.pipeline import display
-from polars_fe.pipeline.binding import Step
-from polars_fe.pipeline.fitted import FittedPipeline
-from polars_fe.pipeline.planner import fit_source
-from polars_fe.stats.streamed import source_of
+from polars_fe.report import display
+from polars_fe.scan.streamed import source_of
 from polars_fe.stats.target import Task
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.graph import sources_of
-from polars_fe.pipeline.state import State, StepRecord
+from polars_fe.model.state import State, StepRecord
 
 _LINE = 100
 _LONGEST_VALUE = 40

@@ -11,8 +11,8 @@ import polars as pl
 from polars_fe import exprs
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Formula, Value
-from polars_fe.pipeline.state import State
+from polars_fe.graph import ColumnNode, Formula
+from polars_fe.model.state import State
 
 
 class Conformance:
@@ -22,20 +22,20 @@ class Conformance:
     """
 
     def __init__(self, state: State, schema: Mapping[str, pl.DataType]) -> None:
-        self.overrides: dict[Value, Formula] = {}
-        self.refusals: dict[Value, FeatureError] = {}
-        self.copies: dict[Value, pl.Expr] = {}
-        self._flexible: defaultdict[Value, list[Operation]] = defaultdict(list)
+        self.overrides: dict[ColumnNode, Formula] = {}
+        self.refusals: dict[ColumnNode, FeatureError] = {}
+        self.copies: dict[ColumnNode, pl.Expr] = {}
+        self._flexible: defaultdict[ColumnNode, list[Operation]] = defaultdict(list)
         for operation in state.operations:
             if isinstance(operation, Operation) and operation.rule.any_type:
                 self._flexible[operation.inputs[0]].append(operation)
         for name, source in state.sources.items():
             if name in schema and schema[name] != source.dtype:
-                actual = Value(name, schema[name])
+                actual = ColumnNode(name, schema[name])
                 self.copies[actual] = source.ref.alias(actual.key)
                 self._stand_in(source, actual)
 
-    def _stand_in(self, fitted: Value, actual: Value) -> None:
+    def _stand_in(self, fitted: ColumnNode, actual: ColumnNode) -> None:
         expr = conformed(actual.ref, actual.dtype, fitted.dtype, fitted.name)
         self.overrides[fitted] = Formula(actual.ref if expr is None else expr, [actual])
         if expr is None:

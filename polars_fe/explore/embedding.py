@@ -10,11 +10,11 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import as_number
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import Frame, as_polars
-from polars_fe.graph import ROW_NUMBER, Formula, Value
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Formula
+from polars_fe.scan.sample import check_sampling, sample
+from polars_fe.scan.streamed import source_of
 from polars_fe.selection.score import any_type, check_types, columns_of
 from polars_fe.stats.base import Array
-from polars_fe.stats.sample import check_sampling, sample
-from polars_fe.stats.streamed import source_of
 
 
 def tsne(
@@ -59,7 +59,7 @@ def tsne(
         checks.require(bool(inputs), "columns", "match a numeric column", columns)
         inputs = [as_number(x) for x in inputs]
         all_finite = pl.when(pl.all_horizontal(x.ref.is_finite() for x in inputs)).then(True)
-        complete = Value("complete", pl.Boolean(), Formula(all_finite, inputs))
+        complete = ColumnNode("complete", pl.Boolean(), Formula(all_finite, inputs))
         values = [ROW_NUMBER, *inputs, *carried]
         rows, *drawn = source.learn(sample(values, max_rows, seed, required=[complete])).columns
         if len(rows) < 4:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value
+from polars_fe.graph import ColumnNode
+from polars_fe.scan.job import OnRows
 from polars_fe.stats.base import Aggregation, Learning, Request, Statistic
-from polars_fe.stats.job import OnRows
 
 T = TypeVar("T")
 
@@ -66,11 +66,11 @@ class Source(ABC):
         return pl.collect_all(queries)
 
     @abstractmethod
-    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+    def lazy(self, values: Sequence[ColumnNode]) -> pl.LazyFrame:
         """A query that holds the values under their keys."""
 
     @abstractmethod
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]: ...
 
-    def release(self, still_needed: Callable[[], Collection[Value]]) -> None:  # noqa: B027
+    def release(self, still_needed: Callable[[], Collection[ColumnNode]]) -> None:  # noqa: B027
         """Forget computed columns that nothing upstream of these values needs."""

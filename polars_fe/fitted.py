@@ -10,20 +10,21 @@ from typing import Any, TypeVar, overload
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, storage, unstable
+from polars_fe import _polars, exprs, storage
 from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
-from polars_fe.graph import Plan, Value, layered, sources_of, with_row_numbers
-from polars_fe.pipeline import display, inverse, tables
-from polars_fe.pipeline.compiled import Compiled, compile_for, features_of
-from polars_fe.pipeline.state import State
+from polars_fe.graph import ColumnNode, Plan, layered, sources_of, with_row_numbers
+from polars_fe.model import inverse
+from polars_fe.model.compiled import Compiled, compile_for, features_of
+from polars_fe.model.state import State
+from polars_fe.report import display, tables
+from polars_fe.scan.checksum import RowOrder
+from polars_fe.scan.in_memory import run_plan
+from polars_fe.scan.source import Source
+from polars_fe.scan.streamed import source_of
 from polars_fe.stats.base import Array, Request
-from polars_fe.stats.checksum import RowOrder
-from polars_fe.stats.in_memory import run_plan
-from polars_fe.stats.source import Source
-from polars_fe.stats.streamed import source_of
 
 F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])
@@ -93,7 +94,7 @@ class FittedPipeline:
             plan = self._compile(tuple(frame.columns), tuple(frame.dtypes), out_of_fold, long)
             if plan.numbers_rows:
                 frame = with_row_numbers(frame.lazy()).collect(engine="in-memory")
-            return run_plan(frame, plan.layers, plan.outputs, frame.height < unstable.SMALL_ROWS)
+            return run_plan(frame, plan.layers, plan.outputs, frame.height < _polars.SMALL_ROWS)
 
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""
@@ -126,7 +127,7 @@ class FittedPipeline:
         names = [name for name in self.state.order if name in source.schema]
         if not names or not Plan(self.state.outputs.values(), training=True).numbers_rows:
             return
-        values = [Value(name, source.schema[name], source=True) for name in names]
+        values = [ColumnNode(name, source.schema[name], source=True) for name in names]
         (orders,) = source.answer([Request(RowOrder(), tuple(values))])
         for name, order in zip(names, orders, strict=True):
             if not order.matches(self.state.order[name]):

@@ -11,10 +11,10 @@ import polars as pl
 from polars_fe import exprs
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, Formula, Plan, Value, sources_of
-from polars_fe.pipeline.conform import Conformance
-from polars_fe.pipeline.pause import collector_paused
-from polars_fe.pipeline.state import State
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Formula, Plan, sources_of
+from polars_fe.model.conform import Conformance
+from polars_fe.model.state import State
+from polars_fe.pause import collector_paused
 
 
 class Compiled(NamedTuple):
@@ -23,7 +23,7 @@ class Compiled(NamedTuple):
     numbers_rows: bool
 
 
-def features_of(state: State) -> dict[str, Value]:
+def features_of(state: State) -> dict[str, ColumnNode]:
     others = {*state.targets, *state.passthrough}
     return {name: value for name, value in state.outputs.items() if name not in others}
 
@@ -56,7 +56,7 @@ def compile_for(
     # A user's expression may borrow the name of a column that only comes through.
     borrowed = {read.name for f in plan.formulas.values() if f.by_name for read in f.reads}
     carried = {
-        name: Value(name, schema[name], source=name not in borrowed)
+        name: ColumnNode(name, schema[name], source=name not in borrowed)
         for name in (*state.outputs, *unknown)
         if name in schema and name not in computed
     }
@@ -71,7 +71,7 @@ def compile_for(
     return Compiled([first, *plan.layers] if first else plan.layers, outputs, plan.numbers_rows)
 
 
-def _long_forms(state: State, training: bool) -> dict[Value, Formula]:
+def _long_forms(state: State, training: bool) -> dict[ColumnNode, Formula]:
     return {
         output: formula
         for operation in state.operations
@@ -83,6 +83,6 @@ def _long_forms(state: State, training: bool) -> dict[Value, Formula]:
     }
 
 
-def _can_compute(name: str, value: Value, schema: Mapping[str, pl.DataType]) -> bool:
+def _can_compute(name: str, value: ColumnNode, schema: Mapping[str, pl.DataType]) -> bool:
     """Whether a transformed target or passthrough column is there to be transformed."""
     return name in schema or all(source.name in schema for source in sources_of([value]))

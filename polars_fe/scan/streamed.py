@@ -7,15 +7,15 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe import exprs, limits, unstable
+from polars_fe import _polars, exprs, limits
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, Plan, Value, layered, sources_of, with_row_numbers
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Plan, layered, sources_of, with_row_numbers
+from polars_fe.scan.checksum import Checksum, SourceWatch
+from polars_fe.scan.in_memory import InMemory
+from polars_fe.scan.job import Job, OnRows, listed
+from polars_fe.scan.presample import Presample, is_plain_parquet, presample_rows
+from polars_fe.scan.source import Source
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
-from polars_fe.stats.checksum import Checksum, SourceWatch
-from polars_fe.stats.in_memory import InMemory
-from polars_fe.stats.job import Job, OnRows, listed
-from polars_fe.stats.pilot import Pilot, is_plain_parquet, pilot_rows
-from polars_fe.stats.source import Source
 
 
 class Streamed(Source):
@@ -25,9 +25,9 @@ class Streamed(Source):
         self.partitions = partitions
         self.schema = partitions[0].collect_schema()
         self._watch = SourceWatch()
-        self._pilot = pl.DataFrame()
+        self._presample = pl.DataFrame()
 
-    def lazy(self, values: Sequence[Value]) -> pl.LazyFrame:
+    def lazy(self, values: Sequence[ColumnNode]) -> pl.LazyFrame:
         plan = Plan(values, training=True)
         query = pl.concat(self.partitions)
         return layered(with_row_numbers(query) if plan.numbers_rows else query, plan.layers)
@@ -38,8 +38,8 @@ class Streamed(Source):
         checks = [Request(Checksum(), (value,)) for value in read or [ROW_NUMBER]]
         holders = sum(statistic.holds_values for statistic, _ in listed(requests)[0])
         room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
-        aimed, pilots = self._aim(requests, room)
-        statistics, values = listed([*checks, *aimed, *pilots])
+        aimed, presamples = self._aim(requests, room)
+        statistics, values = listed([*checks, *aimed, *presamples])
         numbered = ROW_NUMBER in values or plan.numbers_rows
         counted = numbered or any(statistic.needs_row_numbers for statistic, _ in statistics)
         scans = []
@@ -51,12 +51,12 @@ class Streamed(Source):
         if summaries[0] is not UNANSWERED:
             names = [request.inputs[0].name for request in checks]
             self.rows = self._watch.compare(dict(zip(names, summaries, strict=False)))
-        if pilots and not isinstance(summaries[-1], FeatureError):
-            self._pilot = pl.concat(summaries[-1], rechunk=True)
+        if presamples and not isinstance(summaries[-1], FeatureError):
+            self._presample = pl.concat(summaries[-1], rechunk=True)
         return summaries[len(checks) : len(checks) + len(requests)]
 
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
-        """The requests, aimed with a pilot sample, and one for a fair pilot if there is none."""
+        """The requests, aimed with a presample, and one for a fair presample if there is none."""
         holders = {
             request: statistic
             for request in requests
@@ -68,20 +68,20 @@ class Streamed(Source):
             self.rows = self.partitions[0].select(pl.len()).collect().item()
         if not read or self.rows is None or self.rows <= room:
             return requests, []
-        aimable = [request for request, statistic in holders.items() if statistic.wants_pilot()]
-        keys, size = tuple(value.key for value in read), pilot_rows(len(read))
-        sample, pilots = self._pilot, []
+        aimable = [request for request, statistic in holders.items() if statistic.wants_presample()]
+        keys, size = tuple(value.key for value in read), presample_rows(len(read))
+        sample, presamples = self._presample, []
         if not set(keys) <= set(sample.columns):
-            pilots = [Request(Pilot(size / self.rows, keys), tuple(read))]
+            presamples = [Request(Presample(size / self.rows, keys), tuple(read))]
             if not (is_plain and aimable):
-                return requests, pilots
+                return requests, presamples
             sample = self.partitions[0].select(value.ref for value in read).head(size).collect()
         columns = InMemory(sample).compute([request.inputs[0] for request in aimable])
         aimed = {
             request: Request(holders[request].aimed(series, self.rows, room), request.inputs)
             for request, series in zip(aimable, map(exprs.plainly_named, columns), strict=True)
         }
-        return [aimed.get(request, request) for request in requests], pilots
+        return [aimed.get(request, request) for request in requests], presamples
 
     def first_rows(self, needed: bool) -> Sequence[int]:
         """The number of each partition's first row."""
@@ -97,5 +97,5 @@ def source_of(frame: pl.DataFrame | pl.LazyFrame) -> Source:
         return InMemory(frame)
     # `df.lazy()` and nothing more: the data is in memory already.
     if frame.explain(optimized=False).startswith("DF ["):
-        return InMemory(unstable.collect_small(frame))
+        return InMemory(_polars.collect_small(frame))
     return Streamed([frame])

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, limits, unstable
+from polars_fe import _polars, exprs, limits
 from polars_fe.errors import FeatureError
-from polars_fe.graph import Value, layered
+from polars_fe.graph import ColumnNode, layered
+from polars_fe.scan.threads import in_parallel, pool
 from polars_fe.stats.base import UNANSWERED, Batch, Request, Statistic
-from polars_fe.stats.threads import in_parallel, pool
 
 OnRows = Callable[[int], object]
 
@@ -96,7 +96,7 @@ class Job:
         groups = max(getattr(statistic, "groups", 0) for statistic, _ in self.statistics)
         rows = max(rows, min(4 * groups, limits.BATCH_CELLS))
         running: deque[Future[tuple[int, list[Any]]]] = deque()
-        with closing(unstable.batches(query, rows)) as batches:
+        with closing(_polars.batches(query, rows)) as batches:
             for batch in batches:
                 running.append(pool().submit(self._of_batch, batch, first_row))
                 first_row += batch.height
@@ -107,7 +107,7 @@ class Job:
 
     def _of_batch(self, batch: pl.DataFrame, first_row: int) -> tuple[int, list[Any]]:
         if self.layers:
-            batch = unstable.collect_small(layered(batch.lazy(), self.layers))
+            batch = _polars.collect_small(layered(batch.lazy(), self.layers))
         return batch.height, self.summarize(batch.to_dict(), first_row)
 
 
@@ -130,6 +130,6 @@ def _merged(statistic: Statistic[Any], left: Any, right: Any) -> Any:
     return right if left is None else _attempt(statistic.merge, left, right)
 
 
-def listed(requests: Sequence[Request]) -> tuple[list[Any], list[Value]]:
+def listed(requests: Sequence[Request]) -> tuple[list[Any], list[ColumnNode]]:
     statistics = [(statistic, [value.key for value in inputs]) for statistic, inputs in requests]
     return statistics, list(dict.fromkeys(value for r in requests for value in r.inputs))

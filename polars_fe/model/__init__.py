@@ -1,0 +1,1 @@
+"""A fitted pipeline's state, its queries and its inverses."""

@@ -1,1 +1,0 @@
-"""Planning the scans of a fit, and everything that a fitted pipeline does."""

@@ -1,0 +1,1 @@
+"""What a pipeline learned and did, as tables, text and HTML."""

@@ -1,0 +1,1 @@
+"""Reading data: sources, batches, threads, samples and checksums."""
