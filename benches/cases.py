@@ -99,9 +99,11 @@ def month_and_hour(df, names):
     return df.lazy().select(columns).collect()
 
 
-def binner(strategy, **options):
-    options = {"encode": "ordinal", "strategy": strategy, "subsample": None, **options}
-    return sklearn(pre.KBinsDiscretizer(10, **options))
+def binner(strategy):
+    estimator = pre.KBinsDiscretizer(10, encode="ordinal", strategy=strategy, subsample=None)
+    # Not an argument, since scikit-learn 1.6 has no other method and so no such option.
+    estimator.quantile_method = "linear"
+    return sklearn(estimator)
 
 
 def vectorizer(estimator):
@@ -241,7 +243,7 @@ TRANSFORMS = [
     transform("bin_uniform", "numbers", binner("uniform")),
     transform("bin_quantile", "numbers",
               polars(lambda x: x.bin_quantiles(10, labels=False, right_closed=True)),
-              binner("quantile", quantile_method="linear")),
+              binner("quantile")),
     transform("bin_kmeans", "numbers", width=4),
     transform("bin_by_target", "numbers", options={"target": "y"}, target="y", width=4),
     transform("one_hot", "strings", polars_ds(lambda b, names: b.one_hot_encode(names)),

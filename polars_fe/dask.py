@@ -22,6 +22,7 @@ from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.fitted import FittedPipeline
 from polars_fe.fitting.planner import fit_source
+from polars_fe.model.order import check_order
 from polars_fe.model.state import State
 from polars_fe.pipeline import Pipeline
 from polars_fe.scan.job import Job, OnRows
@@ -95,7 +96,7 @@ def sink_parquet(
             for partition, first_row in zip(source.partitions, starts, strict=True)
         ]
         if training:
-            fitted.check_order(source)
+            check_order(fitted.state, source)
         digits = max(len(str(len(queries) - 1)), 5)
         names = [f"part-{index:0{digits}}.parquet" for index in range(len(queries))]
         with _staged(destination) as staging:

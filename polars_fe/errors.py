@@ -1,6 +1,7 @@
 """The errors that the library raises."""
 
 import importlib
+import re
 from types import ModuleType
 
 import polars as pl
@@ -11,6 +12,13 @@ QUERY_CHECK_MARK = "polars_fe: "
 
 class FeatureError(ValueError):
     """Bad arguments, or data that a step can't use."""
+
+    # Set by code that works on several columns, when one of them is at fault.
+    column: str | None = None
+
+
+class ArgumentError(FeatureError, TypeError):
+    """A call that doesn't fit the function's signature."""
 
 
 class LimitError(FeatureError):
@@ -23,6 +31,7 @@ class MissingExtraError(FeatureError, ImportError):
 
 def located(error: FeatureError, place: str) -> FeatureError:
     """Return the error with the step and column where it arose in front."""
+    place += "" if error.column is None else f", column {error.column!r}"
     return type(error)(f"{place}: {error}").with_traceback(error.__traceback__)
 
 
@@ -44,10 +53,14 @@ class blaming:  # A generator would cost four times as much, for each of thousan
 
 def polars_message(error: Exception) -> str:
     """The cause that a Polars error states, without the plan that it prints after it."""
-    cause = str(error).split("\n\n")[0]
-    if QUERY_CHECK_MARK not in cause:
-        return cause
-    return cause.split(QUERY_CHECK_MARK)[1].split('", "')[0].removesuffix('"]')
+    cause, _, context = str(error).partition("\n\n")
+    if QUERY_CHECK_MARK in cause:
+        return cause.split(QUERY_CHECK_MARK)[1].split('", "')[0].removesuffix('"]')
+    # `pl.Config` can hide the quoted values, and with them our message. The expression has it too.
+    if check := re.search(f'following expression:\n\t"{QUERY_CHECK_MARK}(.*?), got "', context):
+        return check[1]
+    # Inside a query, a column's name ends in the number of its node.
+    return re.sub(r"#\d+(?=['\"])", "", cause)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

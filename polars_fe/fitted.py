@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import Any, TypeVar, overload
 
 import numpy as np
 import polars as pl
 
 from polars_fe import _polars, exprs, storage
-from polars_fe.core.learned import LONG_ROWS
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
-from polars_fe.graph import ColumnNode, Plan, layered, sources_of, with_row_numbers
+from polars_fe.graph import Form, sources_of
+from polars_fe.graph.lowering import LONG_ROWS
+from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.model import inverse
-from polars_fe.model.compiled import Compiled, compile_for, features_of
+from polars_fe.model.compiled import Compiled
+from polars_fe.model.order import check_order
 from polars_fe.model.state import State
+from polars_fe.numerics import Array
 from polars_fe.report import display, tables
-from polars_fe.scan.checksum import RowOrder
-from polars_fe.scan.in_memory import run_plan
-from polars_fe.scan.source import Source
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.base import Array, Request
 
 F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])
+
+_MOST_SCHEMAS = 16
 
 
 class FittedPipeline:
@@ -35,8 +36,8 @@ class FittedPipeline:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self._features = features_of(state)
-        self._compile = lru_cache(maxsize=16)(self._compile_for)
+        self._features = state.features
+        self._cache: dict[Hashable, Compiled] = {}
 
     @property
     def columns(self) -> list[str]:
@@ -80,35 +81,53 @@ class FittedPipeline:
         """Apply the steps: lazy in, lazy out; eager in, eager out. A dict is one row.
 
         If a step encodes by the target, say whether these are the `training` rows, which get
-        out-of-fold values. With counted folds, `training=True` reads the encoded columns at once,
-        to check that the rows are in their fitted order.
+        out-of-fold values. With counted folds, `training=True` reads the encoded columns and the
+        target at once, to check that the rows are in their fitted order.
         """
         with blaming("transform"):
-            frame = as_polars(frame)
+            frame = as_polars([frame] if self._is_row_of_lists(frame) else frame)
             out_of_fold = self._out_of_fold(training)
             if out_of_fold:
-                self.check_order(source_of(frame))
+                check_order(self.state, source_of(frame))
             if isinstance(frame, pl.LazyFrame):
                 return self.query(frame, training)
-            long = frame.height >= LONG_ROWS
-            plan = self._compile(tuple(frame.columns), tuple(frame.dtypes), out_of_fold, long)
-            if plan.numbers_rows:
-                frame = with_row_numbers(frame.lazy()).collect(engine="in-memory")
-            return run_plan(frame, plan.layers, plan.outputs, frame.height < _polars.SMALL_ROWS)
+            form, stacking = (
+                Form(out_of_fold, frame.height >= LONG_ROWS),
+                frame.height <= MOST_STACKED_ROWS,
+            )
+            return self._compiled(frame.columns, frame.dtypes, form, stacking).run(frame)
 
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""
         schema = frame.collect_schema()
         # The length of a query is unknown; that of the training data is the best guess.
-        out_of_fold, long = self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS
-        plan = self._compile(tuple(schema), tuple(schema.values()), out_of_fold, long)
-        frame = with_row_numbers(frame, first_row) if plan.numbers_rows else frame
-        return layered(frame, plan.layers).select(plan.outputs)
+        form = Form(self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS)
+        return self._compiled(schema.names(), schema.dtypes(), form, False).query(frame, first_row)
 
-    def _compile_for(
-        self, names: tuple[str, ...], dtypes: tuple[pl.DataType, ...], training: bool, long: bool
+    def _is_row_of_lists(self, frame: object) -> bool:
+        """A dict of lists is a table, unless the fit saw a list in each cell of those columns."""
+        if not (isinstance(frame, dict) and frame):
+            return False
+        sources = self.state.sources
+        return all(
+            name in sources
+            and isinstance(sources[name].dtype, pl.List | pl.Array)
+            and isinstance(cells, list)
+            and not any(isinstance(cell, list | tuple | set | np.ndarray) for cell in cells)
+            for name, cells in frame.items()
+        )
+
+    def _compiled(
+        self, names: list[str], dtypes: list[pl.DataType], form: Form, stacking: bool
     ) -> Compiled:
-        return compile_for(self.state, dict(zip(names, dtypes, strict=True)), training, long)
+        # A type with no parameters is known by its class, which is far quicker to compare.
+        key = (tuple(names), tuple(t if vars(t) else type(t) for t in dtypes), form, stacking)
+        if (compiled := self._cache.get(key)) is None:
+            schema = dict(zip(names, dtypes, strict=True))
+            if len(self._cache) >= _MOST_SCHEMAS:
+                self._cache.clear()
+            compiled = self._cache[key] = Compiled(self.state, schema, form, stacking=stacking)
+        return compiled
 
     @cached_property
     def _encoders(self) -> list[Operation]:
@@ -116,26 +135,12 @@ class FittedPipeline:
 
     def _out_of_fold(self, training: bool | None) -> bool:
         if self._encoders and not isinstance(training, bool):
+            name = self._encoders[0].spec.call.name
             raise FeatureError(
-                f"{self._encoders[0].call.name} learned from the target, so pass `training=True` "
+                f"{name} learned from the target, so pass `training=True` "
                 f"for the training rows, or `training=False` for any others, got {training!r}"
             )
         return bool(self._encoders and training)
-
-    def check_order(self, source: Source) -> None:
-        """Raise if counted folds need the training rows in their order, and these differ."""
-        names = [name for name in self.state.order if name in source.schema]
-        if not names or not Plan(self.state.outputs.values(), training=True).numbers_rows:
-            return
-        values = [ColumnNode(name, source.schema[name], source=True) for name in names]
-        (orders,) = source.answer([Request(RowOrder(), tuple(values))])
-        for name, order in zip(names, orders, strict=True):
-            if not order.matches(self.state.order[name]):
-                raise FeatureError(
-                    "`training=True` needs the training rows, all of them and in their fitted "
-                    "order, or their own targets would leak. To move rows freely, give `folds=` a "
-                    f"column of fold labels; the difference is in column {name!r}"
-                )
 
     def to_numpy(self, frame: Frame | Mapping[str, Any], *, training: bool | None = None) -> Array:
         """The model matrix, as float64 in the order of `columns`, with NaN for missing."""
@@ -145,12 +150,26 @@ class FittedPipeline:
                     f"to_numpy: column {name!r} must be encoded, dropped or passed through, since "
                     f"it holds no numbers, got {value.dtype}"
                 )
-        transformed = self.transform(as_polars(frame), training=training).lazy()
+        result = self.transform(frame, training=training)
+        transformed, is_lazy = result.lazy(), isinstance(result, pl.LazyFrame)
         with blaming("to_numpy"):
             if not self._features:
-                return np.empty((transformed.select(pl.len()).collect().item(), 0))
-            numbers = transformed.select(pl.selectors.by_name(self.columns).cast(pl.Float64))
-            return numbers.collect().to_numpy(writable=True)
+                return np.empty(
+                    (transformed.select(pl.len()).collect(engine="streaming").item(), 0)
+                )
+            features = transformed.select(pl.selectors.by_name(self.columns))
+            table = (
+                features.collect(engine="streaming") if is_lazy else _polars.collect_small(features)
+            )
+            # A column that no step reads has come through in whatever type it had.
+            texts = [name for name, dtype in table.schema.items() if exprs.is_text(dtype)]
+            if texts:
+                table = table.cast(dict.fromkeys(texts, pl.String))
+            if odd := [n for n, t in table.schema.items() if t.is_temporal() or t.is_nested()]:
+                raise FeatureError(
+                    f"column {odd[0]!r} was fitted as numbers, got {table[odd[0]].dtype}"
+                )
+            return table.cast(pl.Float64).to_numpy(writable=True)
 
     def inverse_transform(self, frame: F) -> F:
         """Undo the steps that have an inverse, on whichever outputs the frame holds."""

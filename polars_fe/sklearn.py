@@ -21,8 +21,8 @@ from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import as_table
 from polars_fe.model.state import State
+from polars_fe.numerics import Array
 from polars_fe.pipeline import Pipeline
-from polars_fe.stats.base import Array
 from polars_fe.stats.target import Task
 
 if not TYPE_CHECKING:
@@ -300,9 +300,9 @@ def _refuse_steps_on_target(state: State) -> None:
 def _refuse_lost_inputs(state: State, outputs: Sequence[str], inputs: Sequence[str]) -> None:
     """`fitted.inverse_transform` undoes what it can, but scikit-learn expects all of `X`."""
     restored = {state.outputs[name] for name in outputs}
-    for operation in reversed(state.operations):
-        undoes = isinstance(operation, Operation) and operation.rule.invert is not None
-        if undoes and restored.intersection(operation.outputs or ()):
+    for operation in reversed(state.by_column):
+        undoes = isinstance(operation, Operation) and operation.spec.rule.invert is not None
+        if undoes and restored.intersection(operation.outputs):
             restored.update(operation.inputs)
     for name in inputs:
         if state.sources[name] not in restored:

@@ -163,7 +163,10 @@ def test_quantile_transform_matches_scikit_learn(name, output):
     x = SAMPLES[name][:3000]
     new = np.concatenate([x, x[:99] + 0.37, [-1e9, 1e9, NAN]])
     theirs = QuantileTransformer(n_quantiles=200, output_distribution=output, subsample=None)
-    expected = theirs.fit(x[:, None]).transform(new[:, None])[:, 0]
+    # From 1.10 on, scikit-learn no longer interpolates its quantiles.
+    theirs.fit(x[:, None])
+    theirs.quantiles_ = np.percentile(x[:, None], theirs.references_ * 100, axis=0)
+    expected = theirs.transform(new[:, None])[:, 0]
     step = fe.quantile_transform("x", output, n_quantiles=200)
     np.testing.assert_allclose(applied(step, x, new), expected, atol=1e-9)
     np.testing.assert_allclose(undone(step, x, new), np.clip(new, x.min(), x.max()), atol=1e-7)

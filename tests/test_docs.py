@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
-from polars_fe.core.transform import RULES
+from polars_fe.core.registry import TRANSFORMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,7 +21,7 @@ def test_the_code_of_each_page_runs(page, tmp_path, monkeypatch):
     importlib.import_module("polars_fe.api")
     monkeypatch.chdir(tmp_path)
     # A page may define a transform, which other tests must not take for the library's.
-    with patch.dict(RULES):
+    with patch.dict(TRANSFORMS):
         exec(compile("\n".join(python_blocks(page)), page.name, "exec"), {"__name__": "__main__"})
 
 

@@ -31,7 +31,7 @@ def test_one_hot_equals_scikit_learn(rows, drop_first):
     reference = OneHotEncoder(sparse_output=False, drop="first" if drop_first else None)
     expected = reference.fit_transform(train)
     result = applied(fe.one_hot("c", drop_first=drop_first), train)
-    assert result.columns == list(reference.get_feature_names_out())
+    assert result.columns == list(reference.get_feature_names_out(["c"]))
     assert set(result.dtypes) == {pl.UInt8}
     np.testing.assert_array_equal(result.to_numpy(), expected)
 
@@ -75,7 +75,7 @@ def test_a_fit_on_an_enum_takes_unseen_text():
     train = frame(["s", "m"], pl.Enum(["s", "m"]))
     assert applied(fe.one_hot("c"), train, frame(["m", "xl"])).rows() == [(0, 1), (0, 0)]
     with pytest.raises(fe.FeatureError, match="fitted as"):
-        applied(fe.one_hot("c"), train, frame([1]))
+        applied(fe.one_hot("c"), train, frame([1.5]))
 
 
 @pytest.mark.parametrize("dtype", [pl.Boolean, pl.Float32, pl.Int64()])

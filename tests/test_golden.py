@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import polars_fe as fe
-from polars_fe.core.transform import RULES
+from polars_fe.core import registry
 from tests.catalogue import CANDIDATES, SELECTIONS, TRANSFORMS, table
 from tests.helpers import assert_same
 
@@ -33,7 +33,9 @@ def test_it_gives_the_expected_output(name):
 
 def test_it_holds_every_step():
     pipeline = json.loads(FILE.read_text())["pipeline"]
-    assert {call["function"] for call in pipeline["calls"]} == RULES.keys()
+    assert {call["function"] for call in pipeline["calls"]} == {
+        n for module, n in registry.TRANSFORMS if not module
+    }
     assert {step["label"] for step in pipeline["steps"]} >= SELECTIONS.keys()
 
 

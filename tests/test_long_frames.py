@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import mutual_info_classif
 
 import polars_fe as fe
-from polars_fe.core.learned import LONG_ROWS
+from polars_fe.graph.lowering import LONG_ROWS
 from polars_fe.scan.threads import in_parallel
 from tests.catalogue import ROWS, TRANSFORMS, step_of, table
 from tests.helpers import assert_same, limited

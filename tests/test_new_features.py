@@ -77,7 +77,7 @@ def test_spline_equals_scikit_learn_within_and_beyond_the_range(table, n_knots, 
     train, new = table.select("a"), table.select(pl.col("a") * 3)
     reference = SplineTransformer(n_knots, degree).fit(train)
     step = fe.spline("a", n_knots, degree=degree)
-    assert applied(step, train).columns == list(reference.get_feature_names_out())
+    assert applied(step, train).columns == list(reference.get_feature_names_out(["a"]))
     assert_allclose(train.select(step), reference.transform(train), atol=1e-12)
     assert_allclose(applied(step, train, new), reference.transform(new), atol=1e-12)
 

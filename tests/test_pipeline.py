@@ -159,8 +159,8 @@ def test_one_new_row_takes_the_fitted_types(df):
     [
         ([1, 2], [2.5]),
         ([1.0, 2.0], [2**53 + 1]),
-        ([1.0, 2.0], ["3"]),
-        (["01", "02"], [1]),
+        ([1.0, 2.0], ["1,234"]),
+        (["a", "b"], [1.5]),
         (pl.Series([1, 2], dtype=pl.UInt8), [300]),
         (pl.Series(["a"], dtype=pl.Enum(["a"])), ["b"]),
         ([dt.date(2020, 1, 1)], [dt.datetime(2020, 1, 1, 12)]),
@@ -168,7 +168,7 @@ def test_one_new_row_takes_the_fitted_types(df):
     ],
 )
 def test_a_type_that_would_lose_something_raises(fitted_on, new):
-    fitted = fe.Pipeline().fit(pl.DataFrame({"x": fitted_on}))
+    fitted = fe.Pipeline(pl.col("x").cast(pl.String)).fit(pl.DataFrame({"x": fitted_on}))
     with pytest.raises(fe.FeatureError, match="column 'x' was fitted as"):
         fitted.transform(pl.DataFrame({"x": new}))
 

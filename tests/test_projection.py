@@ -45,6 +45,9 @@ def test_lda_matches_scikit_learn_up_to_sign(load):
     df, x, y = dataset(load)
     fitted, reference = fe.lda(XS).fit(df, target="y"), LinearDiscriminantAnalysis().fit(x, y)
     expected = reference.transform(x)
+    # Versions of scikit-learn scale it differently; ours has a spread of one within classes.
+    means = np.array([expected[y == label].mean(0) for label in range(y.max() + 1)])
+    expected /= (expected - means[y]).std(0)
     assert_allclose(fitted.to_numpy(df), expected * -np.sign(expected[y == 0].mean(0)), atol=1e-8)
     assert_allclose(
         learned(fitted, "explained_variance_ratio"), reference.explained_variance_ratio_

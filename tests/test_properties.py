@@ -54,7 +54,7 @@ def merged(statistic, columns, cuts, random):
     """Summarize the pieces, and merge them in a random order."""
     bounds = [0, *sorted(cut % (len(columns[0]) + 1) for cut in cuts), len(columns[0])]
     pieces = [
-        Batch([column[start:stop] for column in columns], start, 1000)
+        Batch([columns[0][start:stop]], *(c[start:stop] for c in columns[1:]), room=1000)
         for start, stop in itertools.pairwise(bounds)
     ]
     with np.errstate(all="ignore"):

@@ -17,9 +17,9 @@ from sklearn.metrics.cluster import contingency_matrix, expected_mutual_informat
 
 import polars_fe as fe
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics.association import chi2_tail
 from polars_fe.scan.sample import sample
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.association import chi2_tail
 from tests.helpers import Counted, limited
 
 

@@ -1,6 +1,7 @@
 import datetime as dt
 
 import polars as pl
+import pytest
 
 import polars_fe as fe
 
@@ -79,4 +80,15 @@ def test_explain_lists_the_scans():
     ]
     assert fe.log("a").fit(DF).explain().startswith("No scans")
     wide = pl.DataFrame({f"x{i}": [0, 1] for i in range(50)})
-    assert fe.min_max(pl.all()).fit(wide).explain().endswith("… 10 more")
+    assert fe.min_max(pl.all()).fit(wide).explain().endswith("min_max, 50 columns: extremes")
+    assert fe.bin_uniform(pl.all()).fit(wide).explain().endswith("… 10 more")
+
+
+@pytest.mark.parametrize("labels", [None, ["low", "high"]])
+def test_nested_bins_are_counted_once(labels):
+    df = pl.DataFrame({"x": range(40), "y": [0] * 25 + [1] * 15})
+    bins = fe.bin_by_target("x", labels=labels)
+    nested, alone = (step.fit(df, target="y").params for step in (fe.woe_encode(bins), bins))
+    for name in ("count", "positives", "woe", "iv", "edge"):
+        values = [table.filter(name=name)["value"].to_list() for table in (nested, alone)]
+        assert values[0] == pytest.approx(values[1])

@@ -274,7 +274,7 @@ def test_smoothing_draws_weights_towards_the_base_rate(rare):
 
 def test_categories_at_the_base_rate_carry_no_evidence():
     df = pl.DataFrame({"x": [0] * 50 + [1] * 950, "y": np.arange(1000) % 50 == 0})
-    assert fe.information_value(df, target="y")["score"].item() == pytest.approx(0, abs=1e-12)
+    assert fe.information_value(df, target="y")["raw"].item() == pytest.approx(0, abs=1e-12)
     df = df.with_columns(pl.col("x").replace(0, None))
     for step in (fe.woe_encode("x"), fe.bin_by_target("x")):
         woe = step.fit(df, target="y").params.filter(name="woe")["value"]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.errors import FeatureError
+from polars_fe.errors import ArgumentError, FeatureError
 
 
 class Call(NamedTuple):
@@ -24,7 +24,11 @@ class Call(NamedTuple):
     def bound(
         cls, function: Callable[..., Any], signature: inspect.Signature, args: Any, kwargs: Any
     ) -> Call:
-        arguments = signature.bind(*args, **kwargs)
+        try:
+            arguments = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            options = ", ".join(signature.parameters)
+            raise ArgumentError(f"{function.__name__}: {error}; it takes {options}") from None
         arguments.apply_defaults()
         return cls(function, {name: _plain(value) for name, value in arguments.arguments.items()})
 
@@ -41,9 +45,8 @@ class Call(NamedTuple):
 
     def run(self, function: Callable[..., Any] | None = None) -> Any:
         """Call the function, or another with its signature, with these arguments."""
-        options = dict(self.options)
-        steps = options.pop("steps", ())
-        return (function or self.function)(*steps, **options)
+        arguments = inspect.BoundArguments(inspect.signature(self.function), dict(self.options))
+        return (function or self.function)(*arguments.args, **arguments.kwargs)
 
     def __str__(self) -> str:
         parts: list[str] = []

@@ -9,81 +9,141 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe import _polars, exprs
-from polars_fe.core.call import Call
-from polars_fe.core.learned import LONG_ROWS
-from polars_fe.core.operation import Operation, check_new_names, place_of
-from polars_fe.core.resolve import Columns, as_expression, is_selection, parts_of, union_of
-from polars_fe.core.rule import Rule, as_number
+from polars_fe.core.native import native
+from polars_fe.core.nest import Nest
+from polars_fe.core.operation import learn
+from polars_fe.core.resolve import (
+    Columns,
+    as_expression,
+    is_selection,
+    named_in,
+    parts_of,
+    union_of,
+)
+from polars_fe.core.rule import AggregateRule, as_number
+from polars_fe.core.specification import Specification, place_of
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.graph import ColumnNode
 from polars_fe.scan.in_memory import InMemory
 
-if TYPE_CHECKING:
-    from polars_fe.core.transform import Transform
-
 Callback = Callable[[Sequence[pl.Series]], pl.Series]
 Typed = tuple[pl.Expr, pl.DataType]
+Key = str | pl.Expr
 
-_MOST_REPEATED_NODES = 24
+# Beyond this many columns, Polars takes longer to plan callbacks and shared parts than to run them.
+_MANY_COLUMNS = 100
 
 
-def inline(transform: Transform, outer_keys: Sequence[str | pl.Expr] = ()) -> pl.Expr:
-    rule = transform.rule
-    keys = [*outer_keys, *transform.keys]
-    if rule.aggregate:
-        (aggregate,) = _inputs(transform.columns, (), [k for k in keys if isinstance(k, str)])
-        if (default := transform.call.options["default"]) is not None:
-            aggregate = aggregate.fill_null(pl.lit(default))
-        return transform.modified(aggregate.over(map(as_expression, keys)) if keys else aggregate)
-    target, folds = rule.supervision or (None, None)
-    roles = [name for name in (target, folds) if isinstance(name, str)]
-    named = [key for key in keys if isinstance(key, str) or is_selection(key)]
-    skipped = [*roles, *named]
-    columns = _inputs(transform.columns, keys, skipped)
-    others = [] if rule.others is None else _inputs(rule.others, keys, skipped)
-    context = [exprs.column(name) for name in roles]
-    if keys and rule.learn:
-        computed = [key for key in keys if not isinstance(key, str) and not is_selection(key)]
+class _Around(NamedTuple):
+    """What the transforms around a part of a nest hand down to it."""
+
+    keys: Sequence[Key]
+    targets: Sequence[str]
+    reserved: Sequence[str]
+
+    @property
+    def skipped(self) -> list[Key]:
+        return [*self.reserved, *filter(_is_named, self.keys)]
+
+
+def _is_named(key: Key) -> bool:
+    return isinstance(key, str) or (not isinstance(key, Nest) and is_selection(key))
+
+
+def inline(nest: Nest) -> pl.Expr:
+    with blaming(nest.call.name):
+        return _inline(nest, _Around((), nest.targets, nest.reserved))
+
+
+def _inline(nest: Nest, outer: _Around) -> pl.Expr:
+    rule = nest.rule
+    own_keys = [_checked(key, outer) if _is_named(key) else _part(key, outer) for key in nest.keys]
+    around = outer._replace(keys=[*outer.keys, *own_keys])
+    if isinstance(rule, AggregateRule):
+        return nest.modified(_aggregate(nest, around))
+    columns = _parts(nest.columns, around)
+    others = [] if rule.others is None else _parts(rule.others, around)
+    if not columns:
+        return _nothing()
+    roles = _roles(nest, around)
+    context = list(map(exprs.column, roles))
+    if is_grouped := bool(around.keys and rule.learn):
+        computed = [key for key in around.keys if isinstance(key, pl.Expr) and not _is_named(key)]
         fields = [key.name.suffix(f"#{number}") for number, key in enumerate(computed)]
-        context.append(pl.struct(union_of(named).as_expr(), *fields))
-
-    def build(typed: list[Typed]) -> pl.Expr:
-        own, rest = typed[: len(typed) - len(context)], typed[len(typed) - len(context) :]
-        inputs = [_fields(*part) for part in own] if rule.joint else [own]
-        if keys and rule.learn:
-            rest = [*rest[:-1], *_fields(*rest[-1])]
-        return _built(transform, [x for part in inputs for x in part], len(inputs[0]), rest)
-
+        context.append(pl.struct(union_of(list(filter(_is_named, around.keys))).as_expr(), *fields))
     if rule.joint:
         heads = [pl.struct(part) for part in (columns, others) if part]
-    elif len(columns) == 1:
-        heads = columns
     else:
-        heads = [pl.struct(columns).struct.unnest()]
-    if not columns:
-        return as_expression(pl.selectors.empty())
-    return transform.modified(_polars.at_plan_time([*heads, *context], build))
+        heads = columns if len(columns) == 1 else [pl.struct(columns).struct.unnest()]
+    use = _Use(nest, roles)
+
+    def build(typed: list[Typed]) -> pl.Expr:
+        own, rest = typed[: len(heads)], typed[len(heads) :]
+        inputs, *more = [_fields(*part) for part in own] if rule.joint else [own]
+        rest = [*rest[:-1], *_fields(*rest[-1])] if is_grouped else rest
+        return use.on(inputs, more[0] if more else [], rest) if inputs else _nothing()
+
+    return nest.modified(_polars.at_plan_time([*heads, *context], build))
 
 
-def _inputs(
-    columns: Columns, keys: Sequence[str | pl.Expr], skipped: Sequence[str | pl.Expr]
-) -> list[pl.Expr]:
-    from polars_fe.core.transform import Transform
+def _aggregate(nest: Nest, around: _Around) -> pl.Expr:
+    (aggregate,) = _parts(nest.columns, around._replace(keys=(), reserved=()))
+    if (default := nest.call.options["default"]) is not None:
+        aggregate = aggregate.fill_null(pl.lit(default))
+    return aggregate.over(map(as_expression, around.keys)) if around.keys else aggregate
 
+
+def _roles(nest: Nest, around: _Around) -> list[str]:
+    """The target, and then any column of folds."""
+    if not (use := nest.rule.supervision):
+        return []
+    if not around.targets:
+        raise FeatureError("inline, it needs `target=`; in a pipeline, `fit` can name it")
+    for inner in nest.walk():
+        if inner is not nest and inner.rule.supervision:
+            use.check_may_read(inner.call.name, inner.rule.supervision)
+    return [use.target or around.targets[0], *([use.folds] if isinstance(use.folds, str) else [])]
+
+
+def _parts(columns: Columns, around: _Around) -> list[pl.Expr]:
     parts = parts_of(columns)
     if parts and all(isinstance(part, str) for part in parts):
-        return [pl.selectors.by_name(*parts).as_expr()]  # type: ignore[arg-type]
-    return [
-        (inline(part, keys) if keys else part)
-        if isinstance(part, Transform)
-        else as_expression(part, skipped)
-        for part in parts
-    ]
+        return [union_of([_checked(part, around) for part in parts]).as_expr()]
+    return [_part(part, around) for part in parts]
+
+
+def _part(part: Key, around: _Around) -> pl.Expr:
+    if isinstance(part, Nest):
+        return _inline(part, around)
+    if _is_named(_checked(part, around)) or isinstance(part, str):
+        return as_expression(part, around.skipped)
+    if around.keys and not _polars.seems_row_wise(part):
+        part = part.over(map(as_expression, around.keys))
+    if not around.targets:
+        return part
+
+    def unless_target(typed: list[Typed]) -> pl.Expr:
+        is_target = set(around.targets).intersection(typed[0][0].meta.root_names())
+        return _nothing() if is_target else typed[0][0]
+
+    # As in a fit, a selector inside an expression skips the target.
+    return _polars.at_plan_time([part], unless_target)
+
+
+def _checked(part: Key, around: _Around) -> Key:
+    if around.targets and {*around.targets} & ({part} if isinstance(part, str) else named_in(part)):
+        raise FeatureError("the target can't be its own input, or a key of its groups")
+    return part
+
+
+def _nothing() -> pl.Expr:
+    return as_expression(pl.selectors.empty())
 
 
 def _fields(struct: pl.Expr, dtype: pl.DataType) -> list[Typed]:
@@ -92,71 +152,88 @@ def _fields(struct: pl.Expr, dtype: pl.DataType) -> list[Typed]:
     return list(zip(parts, dtype.to_schema().values(), strict=True))  # type: ignore[arg-type]
 
 
-def _operation(
-    call: Call, rule: Rule, names: Sequence[str], dtypes: Sequence[pl.DataType], split: int
-) -> tuple[Operation, ColumnNode | None, list[ColumnNode]]:
-    """The operation on stand-in sources: the inputs, then the target, folds and keys."""
-    sources = [ColumnNode(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
-    for source, name in zip(sources, names, strict=False):
-        source.name = name
-    target, folds = rule.supervision or (None, None)
-    rest = iter(sources[len(names) :])
-    y = next(rest) if target else None
-    fold_source = next(rest) if isinstance(folds, str) else folds
-    for role, label in ((y, target), (fold_source, folds)):
-        if isinstance(role, ColumnNode):
-            role.name = str(label)
-    return (
-        Operation(0, call, rule, sources[: len(names)], split, list(rest), fold_source),
-        y,
-        sources,
-    )
+@dataclass(frozen=True)
+class _Use:
+    """One transform in a query. Polars calls `on` for each column that it expands to."""
 
+    nest: Nest
+    roles: Sequence[str]
+    _seen: set[str] = field(default_factory=set)
 
-def _built(transform: Transform, inputs: list[Typed], split: int, context: list[Typed]) -> pl.Expr:
-    call, rule = transform.call, transform.rule
-    if not inputs:
-        return as_expression(pl.selectors.empty())
-    names = [expr.meta.output_name() for expr, _ in inputs]
-    arguments, dtypes = zip(*inputs, *context, strict=True)
-    place = place_of(call, [ColumnNode(name, pl.Null()) for name in names])
-    with blaming(place):
-        operation, y, sources = _operation(call, rule, names, dtypes, split)
-        if y is None and rule.supervision:
-            raise FeatureError("inline, it needs `target=`; in a pipeline, `fit` can name it")
-        if y is not None and y.name in [root for x, _ in inputs for root in x.meta.root_names()]:
-            raise FeatureError("the target can't be its own input")
-        if next(operation.learn(y, None, inline=True), None) is None:
-            return _native(operation, sources, arguments)
-        written = operation.expected_names(inline=True)
-        if written is None:
-            raise _needs_fit(transform)
-    schema = dict.fromkeys(written, operation.dtype)
-
-    def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
+    def on(self, inputs: list[Typed], others: list[Typed], context: list[Typed]) -> pl.Expr:
+        arguments, dtypes = zip(*inputs, *others, *context, strict=True)
+        own = arguments[: len(inputs) + len(others)]
+        names = [x.meta.output_name(raise_if_undetermined=False) or "" for x in own]
+        self._seen.add(names[0])
+        is_wide, place = len(self._seen) > _MANY_COLUMNS, place_of(self.nest.call, names)
         with blaming(place):
-            operation, y, sources = _operation(call, rule, names, dtypes, split)
-            frame = _polars.frame_of(
-                [s.alias(v.key) for s, v in zip(columns, sources, strict=True)]
-            )
-            if rule.takes is as_number and _is_blank(columns[0]):
-                made = pl.DataFrame(schema=schema).clear(len(frame)).get_columns()
-            elif frame.is_empty():
-                made = pl.DataFrame(schema=schema).get_columns()
+            spec, _ = self._specification(names, dtypes, len(others))
+            try:
+                next(learn(spec, None, inline=True))
+            except StopIteration as stop:
+                # Struct fields, which share the parts of a formula, fail on aggregated inputs.
+                if all(_polars.seems_row_wise(x) is not False for x in own):
+                    return native(stop.value, own, is_wide=is_wide)
+                written, learns = stop.value.define(None, None).written, False
             else:
-                data = InMemory(frame, nested=True)
-                data.learn(operation.learn(y, None, inline=True))
-                outputs = operation.build(long=len(frame) >= LONG_ROWS)
-                if operation.written != list(schema):
-                    raise _needs_fit(transform)
-                made = [s.alias(n) for s, n in zip(data.compute(outputs), schema, strict=True)]
-            return made[0] if len(made) == 1 else pl.DataFrame(made).to_struct()
+                written, learns = spec.expected_names(inline=True), True
+            if written is None:
+                raise self._needs_fit()
+        schema = dict.fromkeys(written, spec.dtype)
 
-    if len(schema) == 1:
-        return pl.map_batches(arguments, fit_and_apply, operation.dtype).alias(written[0])
-    return pl.map_batches(
-        arguments, _shared(fit_and_apply, len(schema)), pl.Struct(schema)
-    ).struct.unnest()
+        def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
+            with blaming(place):
+                made = self._outputs(
+                    *self._specification(names, dtypes, len(others)), columns, schema
+                )
+            return made[0] if len(made) == 1 else _polars.frame_of(made).to_struct()
+
+        if len(schema) > 1:
+            callback = _shared(fit_and_apply, len(schema))
+            return pl.map_batches(arguments, callback, pl.Struct(schema)).struct.unnest()
+        result = pl.map_batches(arguments, fit_and_apply, spec.dtype, is_elementwise=not learns)
+        if is_wide and learns:
+            result = _polars.off_the_streaming_engine(result)
+        return result.alias(written[0])
+
+    def _specification(
+        self, names: Sequence[str], dtypes: Sequence[pl.DataType], others: int
+    ) -> tuple[Specification, list[ColumnNode]]:
+        """On stand-ins for the arguments: the inputs, then the roles, then the keys."""
+        sources = [ColumnNode(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
+        for source, name in zip(sources, [*names, *self.roles], strict=False):
+            source.name = name
+        rule, rest = self.nest.rule, iter(sources[len(names) :])
+        target = next(rest) if self.roles else None
+        folds = rule.supervision and rule.supervision.folds
+        folded = next(rest) if isinstance(folds, str) else folds
+        inputs = sources[: len(names)]
+        return Specification(
+            0, self.nest.call, rule, inputs, others, [*rest], target, folded
+        ), sources
+
+    def _outputs(
+        self,
+        spec: Specification,
+        sources: list[ColumnNode],
+        columns: Sequence[pl.Series],
+        schema: dict[str, pl.DataType],
+    ) -> list[pl.Series]:
+        frame = _polars.frame_of([s.alias(x.key) for s, x in zip(columns, sources, strict=True)])
+        is_blank = spec.rule.learn and spec.rule.takes is as_number and _is_blank(columns[0])
+        if is_blank or frame.is_empty():
+            return pl.DataFrame(schema=schema).clear(len(frame)).get_columns()
+        data = InMemory(frame, nested=True)
+        operation = data.learn(learn(spec, None, inline=True, short=data.is_short))
+        if operation.define(None, None).written != list(schema):
+            raise self._needs_fit()
+        return list(map(pl.Series.alias, data.compute(operation.outputs), schema))
+
+    def _needs_fit(self) -> FeatureError:
+        return FeatureError(
+            "its output columns depend on the data, and Polars needs them before it reads any; "
+            f"write `fe.{self.nest.call}.fit(frame).transform(frame)`"
+        )
 
 
 def _shared(callback: Callback, fields: int) -> Callback:
@@ -190,55 +267,3 @@ def _is_blank(series: pl.Series) -> bool:
         return True
     first = series[0]
     return series.dtype.is_float() and (first is None or first != first) and series.is_nan().all()
-
-
-def _needs_fit(transform: Transform) -> FeatureError:
-    return FeatureError(
-        "its output columns depend on the data, and Polars needs them before it reads any; "
-        f"write `fe.{transform.call}.fit(frame).transform(frame)`"
-    )
-
-
-def _is_short(expr: pl.Expr) -> bool:
-    nodes = [expr]
-    for node in nodes:
-        nodes += node.meta.pop()
-        if len(nodes) > _MOST_REPEATED_NODES:
-            return False
-    return True
-
-
-def _native(
-    operation: Operation, sources: list[ColumnNode], arguments: Sequence[pl.Expr]
-) -> pl.Expr:
-    """The formula as one expression. Parts that it repeats are computed once, as struct fields.
-
-    Polars computes such fields again for each output, but shares plain parts that recur in a lazy
-    query. So among many outputs, a short part is better repeated.
-    """
-    bound: list[pl.Expr] = []
-    has_many_outputs = operation.rule.names is not None
-
-    def bind(expr: pl.Expr) -> pl.Expr:
-        if expr.meta.is_column() or (has_many_outputs and not bound and _is_short(expr)):
-            return expr
-        bound.append(expr.alias(f"#{len(bound)}"))
-        return pl.field(f"#{len(bound) - 1}")
-
-    refs = []
-    for source, prepared, argument in zip(sources, operation.prepared, arguments, strict=False):
-        ref = bind(exprs.unnamed(argument))
-        refs.append(ref if prepared is source else bind(prepared.notes["conversion"](ref)))
-    pairs = operation.formulas(operation.params(bind=bind), refs)
-    check_new_names([name for name, _ in pairs])
-    if not pairs:
-        return as_expression(pl.selectors.empty())
-    (name, result), *more = pairs
-    if more:
-        result = pl.struct(expr.alias(name) for name, expr in pairs)
-    if bound:
-        scope = pl.struct(bound[0])
-        for expr in [*bound[1:], result.alias("#result")]:
-            scope = scope.struct.with_fields(expr)
-        result = scope.struct.field("#result")
-    return result.struct.unnest() if more else result.alias(name)

@@ -1,145 +1,232 @@
-"""One transform, or one user's expression, at work on particular columns."""
+"""A transform that has learned, or a user's expression, at work on particular columns."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
-from polars_fe import checks
-from polars_fe.core.call import Call
+from polars_fe import _polars
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
-from polars_fe.core.rule import Rule
+from polars_fe.core.registry import module_of
+from polars_fe.core.rule import as_number
+from polars_fe.core.specification import Specification
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ColumnNode, Formula
+from polars_fe.graph import ColumnNode, Form, Formula
+from polars_fe.graph.builder import Builder, TemplateBuilder
+from polars_fe.graph.family import Family, Members
+from polars_fe.graph.lowering import Lowering
+from polars_fe.graph.node import Block
 from polars_fe.stats.base import Learning
 from polars_fe.stats.groups import Folds, Groups
+from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task
 
-NOTHING = Learned()
+# Fewer columns cost less as one expression each than as a stack.
+_LEAST_STACKED = 5
+_NOTHING = Learned()
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Expression:
     """A user's row-wise expression with one output."""
 
     step: int
     expr: pl.Expr
     inputs: Sequence[ColumnNode]
-    outputs: list[ColumnNode]
     text: str
+    wave: int
+    outputs: list[ColumnNode] = field(default_factory=list)
 
     @classmethod
     def of(
-        cls, step: int, expr: pl.Expr, inputs: Sequence[ColumnNode], name: str, dtype: pl.DataType
+        cls,
+        step: int,
+        expr: pl.Expr,
+        inputs: Sequence[ColumnNode],
+        name: str,
+        dtype: pl.DataType,
+        text: str | None = None,
     ) -> Expression:
-        output = ColumnNode(name, dtype, Formula(expr, inputs, by_name=True))
-        output.origin = made = cls(step, expr, inputs, [output], str(expr))
+        made = cls(step, expr, inputs, text or str(expr), max((x.wave for x in inputs), default=0))
+        made.outputs.append(ColumnNode(name, dtype, Formula(expr, inputs, by_name=True), made))
         return made
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Operation:
-    """`outputs` is None while the names depend on data that hasn't been seen."""
+    """A specification and what it learned. It makes its outputs' formulas when asked for them."""
 
-    step: int
-    call: Call
-    rule: Rule
-    inputs: Sequence[ColumnNode]
-    # Where the rule's `others` start among the inputs.
-    split: int = 0
-    keys: Sequence[ColumnNode] = ()
-    fold_source: int | ColumnNode | None = None
-    # What the call's `.alias` and `.name` do to the name of an output.
-    rename: Callable[[str], str] = str
-    learned: Learned = NOTHING
+    spec: Specification
+    learned: Learned = _NOTHING
     groups: Groups | None = None
     folds: Folds | None = None
-    outputs: list[ColumnNode] | None = None
-    # The outputs' names as the formula gives them.
+    # The outputs' names as the formula gives them, and their nodes. `define` fills both.
     written: list[str] = field(default_factory=list)
-    # Whether the formula has another form for many rows.
-    has_long_form: bool = False
+    outputs: list[ColumnNode] = field(default_factory=list)
+    _formulas: dict[Form, tuple[Sequence[str], Sequence[Formula]]] = field(
+        default_factory=dict, init=False
+    )
+    _columns: dict[int, Operation] = field(default_factory=dict, init=False)
 
-    def __post_init__(self) -> None:
-        self.prepared = [self._prepared(value) for value in self.inputs]
-        self.dtype = self.rule.gives([value.dtype for value in self.inputs])
+    @property
+    def step(self) -> int:
+        return self.spec.step
 
-    def _prepared(self, value: ColumnNode) -> ColumnNode:
-        try:
-            return self.rule.takes(value)
-        except FeatureError as error:
-            if len(self.inputs) == 1:
-                raise
-            raise FeatureError(f"column {value.name!r}: {error}") from None
+    @property
+    def inputs(self) -> Sequence[ColumnNode]:
+        return self.spec.inputs
 
-    def expected_names(self, *, inline: bool = False) -> Sequence[str] | None:
-        names = (inline and self.rule.inline_names) or self.rule.names
-        own = [value.name for value in self.inputs]
-        return names(own) if names else own[:1]
+    def define(self, written: Sequence[str] | None, outputs: list[ColumnNode] | None) -> Operation:
+        """Become the definition of the outputs, which are made now if there are none yet."""
+        # One formula is made at once, so that any fault of it shows in the fit.
+        if self.spec.is_block:
+            assert written is not None and self._as_block
+        else:
+            names, _ = self._made(Form())
+            written = names if written is None else written
+            if len(names) != len(written):
+                raise FeatureError(
+                    f"its formula gives {names[:20]}, and its names are {written[:20]}"
+                )
+        self.written.extend(written)
+        self.outputs.extend(self.spec.outputs(written) if outputs is None else outputs)
+        for output in self.outputs:
+            output.definition = self
+        return self
 
-    def declare(self, names: Sequence[str] | None) -> None:
-        """Make the outputs, so that later steps can be planned before this one has learned."""
-        if names is not None:
-            check_new_names(names)
-            self.written = list(names)
-            self.outputs = [ColumnNode(self.rename(name), self.dtype) for name in names]
-            for output in self.outputs:
-                output.origin = self
+    def on(self, inputs: Sequence[ColumnNode], keys: Sequence[ColumnNode]) -> Operation:
+        """The same for other nodes, with new outputs."""
+        groups = self.groups
+        if groups and list(keys) != list(self.spec.keys):
+            groups = Groups(keys, groups.table)
+        spec = replace(self.spec, inputs=inputs, keys=keys)
+        return Operation(spec, self.learned, groups, self.folds).define(self.written, None)
 
-    def learn(
-        self, target: ColumnNode | None, task: Task, *, inline: bool = False
-    ) -> Learning[None]:
-        if self.rule.learn:
-            data = Data(self.prepared, self.keys, target, task, self.fold_source, inline)
-            self.learned = yield from self.rule.learn(data)
-            self.groups, self.folds = data.groups, data.folds
+    def by_column(self) -> Sequence[Operation]:
+        """A block as one operation for each column, with the same nodes; any other as itself."""
+        return list(map(self.column, range(len(self.inputs)))) if self.spec.is_block else [self]
 
-    def params(self, **options: object) -> Params:
-        params = Params(self.prepared, self.learned, self.groups, **options)  # type: ignore[arg-type]
-        params.split = self.split
-        return params
+    def column(self, at: int) -> Operation:
+        if at not in self._columns:
+            self._columns[at] = self.part([at])
+        return self._columns[at]
 
-    def formulas(self, params: Params, refs: Sequence[pl.Expr]) -> list[tuple[str, pl.Expr]]:
-        made = self.rule.apply(list(refs) if self.rule.joint else refs[0], params)
+    def part(self, positions: list[int]) -> Operation:
+        """Some columns of a block, with the same nodes."""
+        spec = replace(self.spec, inputs=[self.inputs[at] for at in positions])
+        own = positions if spec.is_block else positions[0]
+        learned = Learned(**{name: by[:, own] for name, by in self.learned.scalars.items()})  # type: ignore[index]
+        written, outputs = ([each[at] for at in positions] for each in (self.written, self.outputs))
+        return Operation(spec, learned, self.groups, None, written, outputs)  # type: ignore[arg-type]
+
+    def write(self, refs: Sequence[pl.Expr], params: Params) -> list[tuple[str, pl.Expr]]:
+        """The rule's formula on some expressions, by the name of each output."""
+        made = self._applied(refs, params)
+        return made.outputs(params.compute_once(made.shared)) if isinstance(made, Family) else made
+
+    def _applied(
+        self, refs: Sequence[pl.Expr], params: Params
+    ) -> list[tuple[str, pl.Expr]] | Family:
+        rule = self.spec.rule
+        made = rule.apply(list(refs) if rule.joint else refs[0], params)
+        if isinstance(made, Family):
+            return made
         if isinstance(made, pl.Expr):
             made = [(self.inputs[0].name, made)]
         pairs = list(made.items() if isinstance(made, Mapping) else made)
-        if isinstance(self.dtype, pl.Float32):
+        if isinstance(self.spec.dtype, pl.Float32):
             return [(name, expr.cast(pl.Float32)) for name, expr in pairs]
         return pairs
 
-    def build(self, *, long: bool = False) -> list[ColumnNode]:
-        """Give the outputs their formulas."""
-        params, refs = self.params(long=long), [value.ref for value in self.prepared]
-        pairs = self.formulas(params, refs)
-        self.has_long_form = params.has_long_form
-        if self.outputs is None:
-            self.declare([name for name, _ in pairs])
-        assert self.outputs is not None
-        for output, (_, expr) in zip(self.outputs, pairs, strict=True):
-            output.formula = params.formula(expr)
-        if self.folds:
-            params = self.params(folds=self.folds)
-            for output, (_, expr) in zip(self.outputs, self.formulas(params, refs), strict=True):
-                output.training = params.formula(expr)
-        return self.outputs
+    def params(self, back_end: Lowering, *, training: bool = False) -> Params:
+        folds, spec = self.folds if training else None, self.spec
+        return Params(spec.prepared, self.learned, back_end, self.groups, folds, spec.others)
 
-    def fit(self, target: ColumnNode | None, task: Task) -> Learning[None]:
-        yield from self.learn(target, task)
-        self.build()
+    def check_row_wise(self) -> None:
+        """A user's formula that read other rows would depend on groups and batches."""
+        if module_of(self.spec.call.function) is None:
+            return
+        prepared = self.spec.prepared
+        builder = TemplateBuilder(prepared[0], prepared[0]) if self.spec.is_block else Lowering()
+        schema = {node.key: node.dtype for node in self._known()}
+        for _, expr in self.write([node.ref for node in prepared], self.params(builder)):
+            schema = dict.fromkeys(expr.meta.root_names(), pl.Float64()) | schema
+            if not _polars.is_row_wise(expr, schema):
+                raise FeatureError(
+                    "its formula looks at other rows, so its values would depend on batches and "
+                    "on test data; learn what it needs in `learn`, and keep the formula row-wise"
+                )
+
+    # What follows makes it the `Definition` of its outputs.
+
+    @property
+    def reads(self) -> Sequence[ColumnNode]:
+        return [*self.inputs, *(by.number for by in (self.groups, self.folds) if by)]
+
+    @cached_property
+    def block(self) -> Block | None:
+        if self.spec.is_block:
+            return self._as_block if len(self.inputs) >= _LEAST_STACKED else None
+        _, formulas = self._made(Form())
+        return formulas.block if isinstance(formulas, Members) and not self.folds else None
+
+    def formula(self, position: int, form: Form, /) -> Formula:
+        if self.spec.is_block:
+            return self.column(position).formula(0, form)
+        return self._made(form)[1][position]
+
+    def _known(self) -> list[ColumnNode]:
+        return [*self.spec.prepared, *(by.number for by in (self.groups, self.folds) if by)]
+
+    def _made(self, form: Form) -> tuple[Sequence[str], Sequence[Formula]]:
+        if form.training and not self.folds:
+            form = form._replace(training=False)
+        if form not in self._formulas:
+            builder = Builder(self._known(), form)
+            refs = [node.ref for node in self.spec.prepared]
+            made = self._applied(refs, self.params(builder, training=form.training))
+            if isinstance(made, Family):
+                shared = ColumnNode("", made.dtype or pl.Unknown(), builder.formula(made.shared))
+                self._formulas[form] = made.names, Members(made, shared)
+            else:
+                self._formulas[form] = [n for n, _ in made], [builder.formula(e) for _, e in made]
+            if not builder.depends_on_length:
+                self._formulas[form._replace(long=not form.long)] = self._formulas[form]
+        return self._formulas[form]
+
+    @cached_property
+    def _as_block(self) -> Block:
+        stacked = ColumnNode("#stacked", self.inputs[0].dtype, source=True)
+        prepared = self.spec.rule.takes(stacked)
+        builder = TemplateBuilder(stacked, prepared)
+        ((_, expr),) = self.write([prepared.ref], self.params(builder))
+        return Block(
+            self.inputs, self.groups.number if self.groups else None, builder.template(expr)
+        )
 
 
-def place_of(call: Call, inputs: Sequence[ColumnNode]) -> str:
-    return f"{call.name}, column {inputs[0].name!r}" if len(inputs) == 1 else call.name
+def learn(
+    spec: Specification, task: Task, *, inline: bool = False, short: bool = False
+) -> Learning[Operation]:
+    """The operation, with its outputs still to `define`. `Data` explains the options."""
+    operation = Operation(spec)
+    if spec.rule.learn:
+        columns = _for_statistics(spec) if spec.is_block else spec.prepared
+        ordered = bool(spec.rule.supervision and spec.rule.supervision.ordered)
+        data = Data(
+            columns, spec.keys, spec.target, task, spec.folds, ordered, spec.is_block, inline, short
+        )
+        operation = Operation(spec, (yield from spec.rule.learn(data)), data.groups, data.folds)
+    operation.check_row_wise()
+    return operation
 
 
-def check_new_names(names: Sequence[str]) -> None:
-    if len(names) > 1:
-        checks.output_width(len(names), "ask for fewer")
-        name, times = Counter(names).most_common(1)[0]
-        if times > 1:
-            raise FeatureError(f"two of its outputs would be called {name!r}; rename one's source")
+def _for_statistics(spec: Specification) -> Sequence[ColumnNode]:
+    """Statistics read plain numbers as they are, which saves a conversion for each column."""
+    first = spec.inputs[0]
+    is_plain = spec.rule.takes is as_number and for_numpy(first) is first
+    return spec.inputs if is_plain else list(map(spec.rule.takes, spec.inputs))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -15,6 +14,8 @@ from polars_fe.errors import FeatureError
 
 Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
 Schema: TypeAlias = Mapping[str, pl.DataType]
+
+_BY_TYPE = {"ByDType", "Wildcard", "Empty"}
 
 
 def parts_of(columns: Any, argument: str = "columns") -> list[str | pl.Expr]:
@@ -47,10 +48,15 @@ def select_names(columns: Columns, schema: Schema, hidden: Collection[str]) -> l
         elif not is_selection(part):
             raise FeatureError(f"`columns` must be names or a selector, got {part}")
         else:
-            named = _named(_tree(part))
+            selector = _polars.read_selector(part)
             if absent := [name for name in part.meta.root_names() if name not in schema]:
                 raise no_such_column(absent[0], schema)
-            names += [name for name in _expand(part, schema) if name in named or name not in hidden]
+            matches = _by_type(part, schema) if selector.ways <= _BY_TYPE else _expand(part, schema)
+            skipped = set(hidden) - selector.named
+            own = [name for name in matches if name not in skipped]
+            if matches and not own and selector.ways == {"ByIndex"}:
+                raise _hidden_position(part, matches[0])
+            names += own
     return list(dict.fromkeys(names))
 
 
@@ -63,25 +69,28 @@ def _expand(expr: pl.Expr, schema: Schema) -> list[str]:
     return _polars.collect_small(_empty(schema).select(expr)).columns
 
 
-def _tree(selection: pl.Expr) -> Any:
-    return json.loads(selection.meta.serialize(format="json"))
+def distinct_types(schema: Schema) -> dict[int, pl.DataType]:
+    """By `id`, which is quick over thousands of columns, as most of their types are one object."""
+    return {id(dtype): dtype for dtype in schema.values()}
 
 
-def _named(tree: Any, *, subtracted: bool = False) -> set[str]:
-    """The names that a selection asks for; with `subtracted`, also those that it leaves out."""
-    if not isinstance(tree, dict):
-        return set()
-    ((kind, content),) = tree.items()
-    if kind == "Column":
-        return {content}
-    if kind == "ByName":
-        return set(content["names"])
-    if kind == "Selector":
-        return _named(content, subtracted=subtracted)
-    if kind in ("Union", "Intersect", "ExclusiveOr", "Difference"):
-        sides = content[:1] if kind == "Difference" and not subtracted else content
-        return {name for side in sides for name in _named(side, subtracted=subtracted)}
-    return set()
+def _by_type(selection: pl.Expr, schema: Schema) -> list[str]:
+    """One column of each type tells what all of them would."""
+    types = {str(number): dtype for number, dtype in distinct_types(schema).items()}
+    matching = set(map(int, _expand(selection, types)))
+    return [name for name, dtype in schema.items() if id(dtype) in matching]
+
+
+def _hidden_position(selection: pl.Expr, name: str) -> FeatureError:
+    return FeatureError(
+        f"{selection} is {name!r}, which selectors skip, as they do the target, passthrough "
+        "columns, keys and folds; name the column that you mean"
+    )
+
+
+def named_in(expr: pl.Expr) -> set[str]:
+    """The columns that an expression asks for by name."""
+    return {name for node in _selections(expr) for name in _polars.read_selector(node).named}
 
 
 def _selections(expr: pl.Expr) -> Iterator[pl.Expr]:
@@ -98,12 +107,16 @@ def resolve(
     expr: pl.Expr, schema: Schema, hidden: Collection[str]
 ) -> list[tuple[pl.Expr, pl.DataType]]:
     """One expression per output, free of selectors. They never match a `hidden` column."""
-    selections = [(node, _tree(node)) for node in _selections(expr)]
-    mentioned = {name for _, tree in selections for name in _named(tree, subtracted=True)}
-    for _, tree in selections:
-        if isinstance(tree.get("Column"), str) and tree["Column"] not in schema:
-            raise no_such_column(tree["Column"], schema)
-    if all("Column" in tree for _, tree in selections):
+    selections = [(node, _polars.read_selector(node)) for node in _selections(expr)]
+    mentioned = {name for _, selector in selections for name in selector.mentioned}
+    ways = {way for _, selector in selections for way in selector.ways}
+    for _, selector in selections:
+        if selector.ways == {"Column"} and (name := min(selector.named)) not in schema:
+            raise no_such_column(name, schema)
+    if "ByIndex" in ways:
+        # Positions count every column, as they do inline.
+        mentioned.update(name for name in hidden if name in schema)
+    if ways <= {"Column"}:
         visible = {name: schema[name] for name in mentioned}
     else:
         visible = {n: dtype for n, dtype in schema.items() if n in mentioned or n not in hidden}
@@ -111,9 +124,11 @@ def resolve(
     # A hidden column that the expression names has to be in the schema, where a selector sees it.
     if exposed := mentioned.intersection(hidden):
         kept = [True] * len(outputs)
-        for node, tree in selections:
-            matches, unwanted = _expand(node, visible), exposed - _named(tree)
+        for node, selector in selections:
+            matches, unwanted = _expand(node, visible), exposed - selector.named
             if caught := unwanted.intersection(matches):
+                if selector.ways == {"ByIndex"} and len(caught) == len(matches):
+                    raise _hidden_position(node, matches[0])
                 if len(matches) != len(outputs):
                     raise FeatureError(
                         f"{node} would match {min(caught)!r}, which the expression also names; "
@@ -153,6 +168,6 @@ def as_expression(part: str | pl.Expr, skipped: Sequence[str | pl.Expr] = ()) ->
     if not is_selection(part):
         return part
     if skipped:
-        named = cs.by_name(_named(_tree(part)), require_all=False)
+        named = cs.by_name(_polars.read_selector(part).named, require_all=False)
         part = part.meta.as_selector() - (union_of(skipped) - named)
     return part.meta.as_expression()

@@ -13,12 +13,13 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.family import Family
 from polars_fe.stats.base import Learning
 
 if TYPE_CHECKING:
     from polars_fe.core.data import Data
 
-Outputs: TypeAlias = pl.Expr | Mapping[str, pl.Expr] | Sequence[tuple[str, pl.Expr]]
+Outputs: TypeAlias = pl.Expr | Mapping[str, pl.Expr] | Sequence[tuple[str, pl.Expr]] | Family
 
 
 def as_number(x: ColumnNode) -> ColumnNode:
@@ -78,6 +79,17 @@ class Supervision(NamedTuple):
 
     target: str | None
     folds: int | str | None = None
+    # Whether a row sees only the folds before its own.
+    ordered: bool = False
+
+    def check_may_read(self, name: str, earlier: Supervision | None) -> None:
+        """Raise if what the transform `name` learned from the target would undo the order."""
+        if self.ordered and not (earlier and earlier.ordered and earlier.folds == self.folds):
+            raise FeatureError(
+                f"with `ordered=True` no row may see later targets, but it reads what {name} "
+                "learned from all of them; give it columns and a target that didn't learn from "
+                "the target, such as those of `bin_quantile`"
+            )
 
 
 @dataclass(frozen=True)
@@ -85,7 +97,8 @@ class Rule:
     """
     apply
         The formula. It gets the prepared input (a list of them if `joint`) and the `Params`. It
-        returns one expression, which keeps the input's name, or new columns by name.
+        returns one expression, which keeps the input's name, or new columns by name, or a
+        `Family` of them.
     learn
         A generator from the training `Data` to what is `Learned`.
     invert
@@ -107,9 +120,12 @@ class Rule:
     replaces
         Whether, in a pipeline, new columns replace the input.
     any_type
-        Whether new data may bring another type of input than the fit saw.
-    aggregate
-        Whether the first argument is an aggregate over its columns, instead of the columns.
+        Whether new data may bring another type of input than the fit saw. A rule that takes
+        `as_number` always accepts other types of number.
+    blocks
+        Whether it can work on a block of columns at once. The statistics and scalars then have a
+        last axis for the columns. It must learn no table, write one output for each input, and
+        keep `Params.name` out of its formula's values.
     """
 
     apply: Callable[[Any, Params], Outputs]
@@ -124,7 +140,11 @@ class Rule:
     replaces: bool = False
     any_type: bool = False
     supervision: Supervision | None = None
-    aggregate: bool = False
+    blocks: bool = False
+
+
+class AggregateRule(Rule):
+    """A rule whose first argument is an aggregate over its columns, instead of the columns."""
 
 
 def from_data(_: Sequence[str]) -> None:

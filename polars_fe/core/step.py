@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
@@ -12,8 +12,8 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.core.call import Call
-from polars_fe.core.resolve import Columns, parts_of
-from polars_fe.errors import blaming
+from polars_fe.core.resolve import Columns, Schema, distinct_types, parts_of, select_names
+from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame
 from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning
@@ -54,6 +54,24 @@ class Candidates(NamedTuple):
     task: Task
     # A count of folds, or the column of their labels.
     folds: int | ColumnNode | None = None
+
+
+def candidate_names(
+    schema: Schema,
+    columns: Columns | None,
+    suits: Callable[[pl.DataType], bool],
+    skipped: Collection[str] = (),
+    targets: Collection[str] = (),
+) -> list[str]:
+    """The columns asked for, or else all that suit. Only a name gets one that is `skipped`."""
+    skipped = {*skipped, *targets}
+    if columns is None:
+        suited = {number for number, dtype in distinct_types(schema).items() if suits(dtype)}
+        return [n for n, dtype in schema.items() if id(dtype) in suited and n not in skipped]
+    names = select_names(columns, schema, skipped)
+    if leaked := set(targets).intersection(names):
+        raise FeatureError(f"the target can't be a candidate, got {min(leaked)!r}")
+    return names
 
 
 @dataclass(frozen=True)

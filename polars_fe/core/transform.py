@@ -5,14 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import polars as pl
 from polars.expr.name import ExprNameNameSpace
 
-from polars_fe import _polars, exprs, limits
-from polars_fe.core.call import Call, shown
+from polars_fe import limits
+from polars_fe.core.call import Call
 from polars_fe.core.inline import inline
+from polars_fe.core.learned import Params
+from polars_fe.core.nest import Modifier, Nest
+from polars_fe.core.registry import register
 from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.core.rule import Rule, always, as_is, unchanged
 from polars_fe.core.step import Fittable
@@ -20,41 +23,16 @@ from polars_fe.errors import FeatureError, LimitError, blaming
 
 P = ParamSpec("P")
 
-# The definitions by name, which is all that a saved pipeline can ask for.
-RULES: dict[str, tuple[Callable[..., Any], Callable[..., Rule]]] = {}
 
-
-class Modifier(NamedTuple):
-    """A call of `.alias`, `.cast` or a method of `.name`."""
-
-    method: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-
-    def on(self, expr: pl.Expr) -> pl.Expr:
-        owner = expr if self.method in ("alias", "cast") else expr.name
-        modified: pl.Expr = getattr(owner, self.method)(*self.args, **self.kwargs)
-        return modified
-
-    def __str__(self) -> str:
-        arguments = [*map(shown, self.args), *(f"{k}={shown(v)}" for k, v in self.kwargs.items())]
-        space = "" if self.method in ("alias", "cast") else ".name"
-        return f"{space}.{self.method}({', '.join(arguments)})"
-
-
-class Transform(pl.Expr, Fittable):
+class Transform(Nest, Fittable):
     """A Polars expression that is also a pipeline step.
 
     It stays one through `.alias`, `.name.*`, `.cast` and `.over`. Any other method gives a plain
     expression.
     """
 
-    call: Call
-    rule: Rule
-    columns: Columns
-    keys: tuple[str | pl.Expr, ...]
-    modifiers: tuple[Modifier, ...]
-    depth: int
+    def _build(self) -> pl.Expr:
+        return inline(self)
 
     def alias(self, name: str) -> Transform:
         return self._with(Modifier("alias", (name,), {}))
@@ -76,7 +54,7 @@ class Transform(pl.Expr, Fittable):
         first = partition_by if isinstance(partition_by, Iterable) else [partition_by]
         given = [partition_by] if isinstance(partition_by, str) else list(first)
         keys = [
-            key.meta.output_name() if isinstance(key, pl.Expr) and key.meta.is_column() else key
+            key.meta.output_name() if _is_column(key) else key  # type: ignore[union-attr]
             for key in parts_of([*given, *more_exprs], "over")
         ]
         return made(self.call, (*self.keys, *keys), self.modifiers)
@@ -84,27 +62,8 @@ class Transform(pl.Expr, Fittable):
     def _with(self, modifier: Modifier) -> Transform:
         return made(self.call, self.keys, (*self.modifiers, modifier))
 
-    def modified(self, expr: pl.Expr) -> pl.Expr:
-        for modifier in self.modifiers:
-            expr = modifier.on(expr)
-        return expr
-
-    @property
-    def is_aliased(self) -> bool:
-        return any(modifier.method == "alias" for modifier in self.modifiers)
-
-    def renamed(self, name: str) -> str:
-        """What an output that the formula calls `name` is called in the end."""
-        return self.modified(exprs.column(name)).meta.output_name() if self.modifiers else name
-
     def __reduce__(self) -> tuple[Any, ...]:
         return made, (self.call, self.keys, self.modifiers)
-
-    def __str__(self) -> str:
-        over = f".over({', '.join(map(shown, self.keys))})" if self.keys else ""
-        return f"{self.call}{over}{''.join(map(str, self.modifiers))}"
-
-    __repr__ = __str__
 
     def _repr_html_(self) -> None:  # type: ignore[override]
         return None
@@ -137,9 +96,13 @@ for _method in vars(ExprNameNameSpace):
         setattr(_Names, _method, _remembered(_method))
 
 
+def _is_column(key: str | pl.Expr) -> bool:
+    return not isinstance(key, str | Nest) and key.meta.is_column()
+
+
 def rule_of(call: Call) -> Rule:
     with blaming(call.name):
-        rule: Rule = call.run(RULES[call.name][1])
+        rule: Rule = call.run(call.function.__wrapped__)  # type: ignore[attr-defined]
     return rule
 
 
@@ -157,7 +120,6 @@ def made(
             raise LimitError(
                 f"transforms nest at most {limits.TRANSFORM_NESTING} deep; use pipeline steps"
             )
-        _polars.adopt(self, inline(self))
     return self
 
 
@@ -170,7 +132,7 @@ def transform(define: Callable[P, Rule]) -> Callable[P, Transform]:
         return made(Call.bound(function, signature, args, kwargs))
 
     function.__signature__ = signature.replace(return_annotation="Transform")  # type: ignore[attr-defined]
-    RULES[define.__name__] = function, define
+    register(function)
     return function
 
 
@@ -180,8 +142,18 @@ def cast(
 ) -> Rule:
     """What `.cast` on a transform does in a pipeline."""
     exact = pl.Series(dtype=dtype).dtype
+
+    def apply(x: pl.Expr, p: Params) -> pl.Expr:
+        is_plain = not any(t.is_nested() or t in (pl.Duration, pl.Binary) for t in (exact, p.dtype))
+        if not strict or wrap_numerical or not is_plain:
+            return x.cast(exact, strict=strict, wrap_numerical=wrap_numerical)
+        # Polars' own error would name the column by its key.
+        result = p.compute_once(x.cast(exact, strict=False))
+        message = f"cast, column {p.name!r}: {exact} can't hold one of its {p.dtype} values"
+        return p.check(result, bad=result.is_null() & x.is_not_null(), shown=x, message=message)
+
     return Rule(
-        lambda x, _: x.cast(exact, strict=strict, wrap_numerical=wrap_numerical),
+        apply,
         invert=unchanged,
         takes=as_is,
         gives=always(exact),

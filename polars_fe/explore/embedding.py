@@ -11,10 +11,10 @@ from polars_fe.core.rule import as_number
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ROW_NUMBER, ColumnNode, Formula
+from polars_fe.numerics import Array
 from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.scan.streamed import source_of
 from polars_fe.selection.score import any_type, check_types, columns_of
-from polars_fe.stats.base import Array
 
 
 def tsne(

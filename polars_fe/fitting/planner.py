@@ -4,25 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from typing import Any
 
 from polars_fe import checks
 from polars_fe.core.call import Labels
-from polars_fe.core.operation import Operation
-from polars_fe.core.resolve import Columns, no_such_column, parts_of, select_names
+from polars_fe.core.operation import Expression, Operation
+from polars_fe.core.resolve import Columns, no_such_column, select_names
 from polars_fe.core.step import Drop, Selection
 from polars_fe.core.transform import Transform
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.fitting.binding import Binding, NotYet, Setting, Step
-from polars_fe.fitting.learner import Learner
+from polars_fe.fitting.binding import Binding, Step, bind
+from polars_fe.fitting.learner import Fitting, Learner
 from polars_fe.fitting.progress import scan_progress
-from polars_fe.graph import ColumnNode, Plan, sources_of
+from polars_fe.fitting.view import Setting, View
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan, sources_of
 from polars_fe.model.state import State, StepRecord
 from polars_fe.pause import collector_paused
-from polars_fe.scan.checksum import Order, RowOrder
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.source import Source
 from polars_fe.stats.base import UNANSWERED, Request, has_failed
-from polars_fe.stats.target import TASKS, Task, learn_target
+from polars_fe.stats.order import Order, RowOrder
+from polars_fe.stats.target import TASKS, Target, Task, learn_target
 
 
 def fit_source(
@@ -36,33 +38,27 @@ def fit_source(
     with blaming("fit"):
         checks.one_of("task", task, TASKS)
         checks.require(isinstance(target, str | None), "target", "be a column's name", target)
-        named = [target, *(name for step in steps for name in _named_targets(step))]
+        named = [
+            target,
+            *(name for step in steps if isinstance(step, Transform) for name in step.targets),
+        ]
         targets = list(dict.fromkeys(name for name in named if name is not None))
         for name in targets:
             if name not in source.schema:
                 raise no_such_column(name, source.schema)
         source.check_has_rows()
         kept = select_names(passthrough, source.schema, targets)
-    setting = Setting(next(iter(targets), None), targets, kept, task)
+    setting = Setting(targets, kept, task, source.is_short)
     # A scan may run for hours, so only a fit in memory goes without the collector throughout.
     with collector_paused() if isinstance(source, InMemory) else nullcontext():
         return _Planner(steps, source, setting, progress).run()
 
 
-def _named_targets(step: object) -> Iterator[str | None]:
-    if isinstance(step, Transform):
-        if step.rule.supervision:
-            yield step.rule.supervision.target
-        others = [] if step.rule.others is None else parts_of(step.rule.others)
-        for part in (*parts_of(step.columns), *others, *step.keys):
-            yield from _named_targets(part)
-
-
 class _Planner:
     """Steps up to the first that has yet to name its outputs are settled.
 
-    Later ones are bound ahead, to the columns known so far, so that they can share scans. What
-    they learn counts only if they get the same inputs once they are settled too.
+    Later ones are bound speculatively, to the columns known so far, so that they can share scans.
+    What they learn counts only if they get the same inputs once they are settled too.
     """
 
     def __init__(
@@ -71,13 +67,15 @@ class _Planner:
         self.steps, self.source, self.setting, self.progress = steps, source, setting, progress
         self.sources = {n: ColumnNode(n, dtype, source=True) for n, dtype in source.schema.items()}
         self.columns = dict(self.sources)
+        if setting.targets:
+            source.skip_blank_rows(self.sources[setting.targets[0]])
         self.settled: list[Binding] = []
-        self.ahead: list[Binding] = []
-        self.needed: list[Learner] = []
-        self.hoped: list[Learner] = []
+        self.unsettled: list[Binding] = []
+        self.needed: list[Learner[Any]] = []
+        self.speculative: list[Learner[Any]] = []
         self.scans: list[list[str]] = []
         self.order: dict[str, Order] = {}
-        self._early_target: Learner | None = None
+        self._early_target: Learner[Target] | None = None
 
     def run(self) -> State:
         self._bind()
@@ -88,7 +86,7 @@ class _Planner:
             self.needed = [learner for learner in self.needed if not learner.done]
             if not self.needed:
                 return self._state()
-            learners = dict.fromkeys([*self.needed, *self.hoped])
+            learners = dict.fromkeys([*self.needed, *self.speculative])
             ready = [learner for learner in learners if learner.is_ready()]
             self._scan(ready)
             if any(learner.reshapes and learner.done for learner in ready):
@@ -97,27 +95,27 @@ class _Planner:
 
     @collector_paused()
     def _bind(self) -> None:
-        self.ahead, self.hoped = [], []
+        self.unsettled, self.speculative = [], []
         columns = self.columns
         for index in range(len(self.settled), len(self.steps)):
-            step, certain = self.steps[index], not self.ahead
-            binding = Binding(index, step, columns, self.setting, certain)
+            certain = not self.unsettled
             try:
-                binding.bind()
-            except NotYet:
-                binding.complete, binding.stops_lookahead = False, True
+                view = View(index, columns, self.setting, speculative=not certain)
+                binding = bind(self.steps[index], view)
             except FeatureError:
                 if certain:
                     raise
                 break
-            (self.needed if certain else self.hoped).extend(binding.learners)
+            (self.needed if certain else self.speculative).extend(binding.learners)
+            if certain and (error := next((x.error for x in binding.learners if x.error), None)):
+                raise error
             if certain and binding.complete:
                 self.settled.append(binding)
             else:
                 if certain:
                     columns = dict(columns)
-                self.ahead.append(binding)
-                if binding.stops_lookahead:
+                self.unsettled.append(binding)
+                if binding.stops_speculation:
                     break
             for name in binding.removes:
                 del columns[name]
@@ -128,14 +126,16 @@ class _Planner:
         """A selection step that waits for its candidates can have the classes known by then."""
         waiting = self.steps[len(self.settled) :]
         if any(isinstance(step, Selection) and step.choice.supervised for step in waiting):
-            if self._early_target is None and (y := columns.get(self.setting.target or "")):
+            if self._early_target is None and (
+                y := columns.get(next(iter(self.setting.targets), ""))
+            ):
                 self._early_target = Learner(learn_target(y, self.setting.task), "target")
-            self.hoped += [self._early_target] if self._early_target else []
+            self.speculative += [self._early_target] if self._early_target else []
 
-    def _scan(self, ready: list[Learner]) -> None:
+    def _scan(self, ready: list[Learner[Any]]) -> None:
         requests = [request for learner in ready for request in learner.requests]
         ordered = self._order_matters(requests)
-        order = [Request(RowOrder(), tuple(ordered))] if ordered else []
+        order = [Request(RowOrder(), (ROW_NUMBER, *ordered))] if ordered else []
         with (
             blaming("fit"),
             scan_progress(self.progress, len(self.scans) + 1, self.source.rows) as on_rows,
@@ -148,7 +148,7 @@ class _Planner:
         self._advance(ready, answers)
 
     @collector_paused()
-    def _advance(self, ready: list[Learner], answers: Iterator[object]) -> None:
+    def _advance(self, ready: list[Learner[Any]], answers: Iterator[object]) -> None:
         for learner in ready:
             own = [next(answers) for _ in learner.requests]
             if has_failed(own) or not any(answer is UNANSWERED for answer in own):
@@ -156,17 +156,11 @@ class _Planner:
 
     def _order_matters(self, requests: list[Request]) -> list[ColumnNode]:
         """The source columns to fingerprint, if this scan makes counted folds for an encoder."""
-        encoders = [
-            operation
-            for binding in (*self.settled, *self.ahead)
-            if binding.counts_folds
-            for operation in binding.operations
-            if isinstance(operation, Operation) and isinstance(operation.fold_source, int)
-        ]
+        encoders = [each.spec for each in self._fittings() if isinstance(each.spec.folds, int)]
         if not encoders:
             return []
-        plan = Plan([value for request in requests for value in request.inputs], training=True)
-        if not plan.numbers_rows:
+        nodes = [node for request in requests for node in request.inputs]
+        if not Plan(nodes, Form(training=True), stacking=True).numbers_rows:
             return []
         read = sources_of(value for e in encoders for value in (*e.inputs, *e.keys))
         read += [self.sources[name] for name in self.setting.targets]
@@ -185,13 +179,14 @@ class _Planner:
                     "it; sort the rows, or give `folds=` a column of fold labels"
                 )
 
+    def _fittings(self) -> list[Fitting]:
+        work = (each for binding in (*self.settled, *self.unsettled) for each in binding.work)
+        return [each for each in work if isinstance(each, Fitting)]
+
     def _live_values(self) -> list[ColumnNode]:
         values = [*self.columns.values()]
-        for binding in (*self.settled, *self.ahead):
-            for operation in binding.operations:
-                if not operation.outputs or operation.outputs[0].formula is None:
-                    values += operation.inputs
-        for learner in (*self.needed, *self.hoped):
+        values += [node for each in self._fittings() if not each.done for node in each.spec.inputs]
+        for learner in (*self.needed, *self.speculative):
             values += [value for request in learner.requests for value in request.inputs]
         return values
 
@@ -208,7 +203,7 @@ class _Planner:
             records.append(StepRecord(label, str(step), reads, writes, removes, binding.scores))
         return State(
             self.sources,
-            [operation for binding in self.settled for operation in binding.operations],
+            [_finished(each) for binding in self.settled for each in binding.work],
             self.columns,
             self.setting.targets,
             self.setting.passthrough,
@@ -219,6 +214,14 @@ class _Planner:
         )
 
 
-def _describe(learner: Learner) -> str:
+def _finished(work: Fitting | Expression) -> Operation | Expression:
+    result = work.result if isinstance(work, Fitting) else work
+    assert result is not None
+    return result
+
+
+def _describe(learner: Learner[Any]) -> str:
     labels = dict.fromkeys(request.statistic.label for request in learner.requests)
-    return f"{learner.place}: {', '.join(labels)}"
+    is_block = isinstance(learner, Fitting) and learner.spec.is_block
+    columns = f", {len(learner.spec.inputs):,} columns" if is_block else ""  # type: ignore[attr-defined]
+    return f"{learner.place}{columns}: {', '.join(labels)}"

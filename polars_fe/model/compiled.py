@@ -1,88 +1,88 @@
-"""A fitted pipeline as expressions for one schema."""
+"""A fitted pipeline for frames of one schema: as a query, or as stages for a few rows."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe import exprs
-from polars_fe.core.operation import Operation
+from polars_fe import _polars, exprs
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, ColumnNode, Formula, Plan, sources_of
-from polars_fe.model.conform import Conformance
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan, sources_of, with_row_numbers
+from polars_fe.graph.plan import layered
 from polars_fe.model.state import State
+from polars_fe.model.types import Retyping
 from polars_fe.pause import collector_paused
+from polars_fe.scan.in_memory import has_work_for_threads
+from polars_fe.scan.workspace import Workspace, run_layers
 
 
-class Compiled(NamedTuple):
-    layers: list[list[pl.Expr]]
-    outputs: list[pl.Expr]
-    numbers_rows: bool
+class Compiled:
+    """With `stacking`, it computes each block at once, and takes only frames in memory."""
 
-
-def features_of(state: State) -> dict[str, ColumnNode]:
-    others = {*state.targets, *state.passthrough}
-    return {name: value for name, value in state.outputs.items() if name not in others}
-
-
-@collector_paused()
-def compile_for(
-    state: State, schema: Mapping[str, pl.DataType], training: bool, long: bool
-) -> Compiled:
-    features = features_of(state)
-    computed = {
-        name: value
-        for name, value in state.outputs.items()
-        if name in features or (not value.is_source and _can_compute(name, value, schema))
-    }
-    types = Conformance(state, schema)
-    overrides = {**_long_forms(state, training), **types.overrides} if long else types.overrides
-    plan = Plan(computed.values(), training=training, overrides=overrides)
-    absent = [v.name for v in plan.inputs if v.name not in schema and v is not ROW_NUMBER]
-    if absent:
-        raise FeatureError(f"the frame lacks columns that the pipeline needs: {sorted(absent)}")
-    for value, refusal in types.refusals.items():
-        if value in plan.formulas:
-            raise refusal
-    unknown = [name for name in schema if name not in state.sources]
-    if clash := [name for name in unknown if name in state.outputs]:
-        raise FeatureError(
-            f"the frame has a column {clash[0]!r}, which the pipeline's output {clash[0]!r} would "
-            "overwrite; rename or drop it"
+    @collector_paused()
+    def __init__(
+        self, state: State, schema: Mapping[str, pl.DataType], form: Form, *, stacking: bool = False
+    ) -> None:
+        unknown = [name for name in schema if name not in state.sources]
+        if clash := [name for name in unknown if name in state.outputs]:
+            raise FeatureError(
+                f"the frame has a column {clash[0]!r}, which the pipeline's output {clash[0]!r} "
+                "would overwrite; rename or drop it"
+            )
+        types = Retyping(state, schema)
+        computed = {
+            name: types.output(node)
+            for name, node in state.outputs.items()
+            if name in state.features or (not node.is_source and _can_compute(name, node, schema))
+        }
+        self.plan = plan = Plan(
+            computed.values(), form, overrides=types.overrides, stacking=stacking
         )
-    # A user's expression may borrow the name of a column that only comes through.
-    borrowed = {read.name for f in plan.formulas.values() if f.by_name for read in f.reads}
-    carried = {
-        name: ColumnNode(name, schema[name], source=name not in borrowed)
-        for name in (*state.outputs, *unknown)
-        if name in schema and name not in computed
-    }
-    first = [types.copies[value] for value in plan.inputs if value in types.copies]
-    first += [exprs.column(n).alias(v.key) for n, v in carried.items() if not v.is_source]
-    values = {**computed, **carried}
-    outputs = [
-        values[name].ref if values[name].key == name else values[name].ref.alias(name)
-        for name in (*state.outputs, *unknown)
-        if name in values
-    ]
-    return Compiled([first, *plan.layers] if first else plan.layers, outputs, plan.numbers_rows)
+        if absent := [x.name for x in plan.inputs if x.name not in schema and x is not ROW_NUMBER]:
+            raise FeatureError(f"the frame lacks columns that the pipeline needs: {sorted(absent)}")
+        for node, refusal in types.refusals.items():
+            if node in plan:
+                raise refusal
+        self._stacking = stacking
+        # By key, the columns of the frame that are first copied under it.
+        self._copies = {node.key: name for node, name in types.copies.items() if node in plan}
+        # A user's expression may borrow the name of a column that only comes through.
+        borrowed = {read.name for f in plan.formulas.values() if f.by_name for read in f.reads}
+        self.outputs: dict[str, ColumnNode] = {}
+        for name in (*state.outputs, *unknown):
+            if name in computed or name in schema:
+                node = computed.get(name) or ColumnNode(name, schema[name], source=True)
+                if node.is_source and name in borrowed and node not in plan:
+                    node = ColumnNode(name, node.dtype)
+                    self._copies[node.key] = name
+                self.outputs[name] = node
+        self._keys = [node.key for node in self.outputs.values()]
+        if not stacking:
+            copies = [exprs.column(name).alias(key) for key, name in self._copies.items()]
+            self._layers = [copies, *plan.layers] if copies else plan.layers
+            self._selected = [
+                node.ref if node.key == name else node.ref.alias(name)
+                for name, node in self.outputs.items()
+            ]
+
+    def query(self, frame: pl.LazyFrame, first_row: int = 0) -> pl.LazyFrame:
+        frame = with_row_numbers(frame, first_row) if self.plan.numbers_rows else frame
+        return layered(frame, self._layers).select(self._selected)
+
+    def run(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.plan.numbers_rows:
+            frame = _polars.collect_small(with_row_numbers(frame.lazy()))
+        if not self._stacking:
+            streams = frame.height >= _polars.SMALL_ROWS
+            return run_layers(frame, self._layers, self._selected, streams=streams)
+        workspace = Workspace(frame)
+        for key, name in self._copies.items():
+            workspace.add(key, frame.get_column(name))
+        workspace.run(self.plan.stages, threads=has_work_for_threads(frame))
+        return workspace.frame(self._keys, list(self.outputs))
 
 
-def _long_forms(state: State, training: bool) -> dict[ColumnNode, Formula]:
-    return {
-        output: formula
-        for operation in state.operations
-        if isinstance(operation, Operation) and operation.has_long_form
-        for output, twin in zip(
-            operation.outputs or (), replace(operation, outputs=None).build(long=True), strict=True
-        )
-        if (formula := twin.formula_for(training))
-    }
-
-
-def _can_compute(name: str, value: ColumnNode, schema: Mapping[str, pl.DataType]) -> bool:
+def _can_compute(name: str, node: ColumnNode, schema: Mapping[str, pl.DataType]) -> bool:
     """Whether a transformed target or passthrough column is there to be transformed."""
-    return name in schema or all(source.name in schema for source in sources_of([value]))
+    return name in schema or all(source.name in schema for source in sources_of([node]))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +10,15 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.core.learned import Params
-from polars_fe.core.operation import Expression, Operation, place_of
+from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.rule import as_number, unchanged
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.frames import as_polars
+from polars_fe.frames import as_polars, as_series
 from polars_fe.graph import ColumnNode, Formula, Plan, layered
+from polars_fe.graph.builder import Builder
 from polars_fe.model.conform import conformed
 from polars_fe.model.state import State
-from polars_fe.scan.in_memory import run_plan
+from polars_fe.scan.workspace import run_layers
 from polars_fe.stats.groups import Groups
 
 
@@ -40,20 +40,21 @@ class _Walk:
             if meant := state.outputs.get(name) or state.sources.get(name):
                 self.found[meant] = _Found(value, name, (name,))
         self.undone: set[ColumnNode] = set()
+        self.makers = {node: each for each in state.by_column for node in each.outputs}
 
     def undo(self, operation: Operation | Expression) -> None:
-        if not isinstance(operation, Operation) or operation.rule.invert is None:
+        if not isinstance(operation, Operation) or operation.spec.rule.invert is None:
             return
-        outputs = zip(operation.written, operation.outputs or (), strict=True)
+        outputs = zip(operation.written, operation.outputs, strict=True)
         held = {name: output for name, output in outputs if output in self.found}
         if not held:
             return
-        with blaming(place_of(operation.call, operation.inputs)):
+        with blaming(operation.spec.place):
             values = self._inverted(operation, {n: self.found[v].value for n, v in held.items()})
         self.undone.update(held.values())
         found = [self.found[output] for output in held.values()]
         columns = tuple(dict.fromkeys(name for each in found for name in each.columns))
-        one_to_one = not operation.rule.names and not operation.rule.joint
+        one_to_one = not operation.spec.rule.names and not operation.spec.rule.joint
         for original, value in zip(operation.inputs, values, strict=False):
             # A value inside a nest has no name of its own.
             is_inner = original.origin is not None and original.origin.step == operation.step
@@ -63,41 +64,41 @@ class _Walk:
                 self.found[original] = _Found(value, name, columns)
 
     def _inverted(self, operation: Operation, outputs: dict[str, ColumnNode]) -> list[ColumnNode]:
-        rule, first = operation.rule, next(iter(outputs.values()))
+        rule, first = operation.spec.rule, next(iter(outputs.values()))
         assert rule.invert is not None
         if rule.invert is unchanged:
             return [first]
-        if operation.dtype.is_float():
+        if operation.spec.dtype.is_float():
             outputs = {name: as_number(value) for name, value in outputs.items()}
         elif not rule.names:
-            outputs = {name: _typed(value, operation.dtype) for name, value in outputs.items()}
-        params = Params(operation.prepared, operation.learned, self._groups(operation))
-        params.split = operation.split
-        params.knows(*outputs.values())
+            outputs = {name: _typed(value, operation.spec.dtype) for name, value in outputs.items()}
+        spec, groups = operation.spec, self._groups(operation)
+        builder = Builder([*outputs.values(), *([groups.number] if groups else [])])
+        params = Params(spec.prepared, operation.learned, builder, groups, None, spec.others)
         refs = {name: value.ref for name, value in outputs.items()}
         made = rule.invert(refs if rule.names or rule.joint else next(iter(refs.values())), params)
         values = []
         for original, prepared, expr in zip(
-            operation.inputs, operation.prepared, made if rule.joint else [made], strict=False
+            operation.inputs, operation.spec.prepared, made if rule.joint else [made], strict=False
         ):
             dtype = original.dtype if original.dtype.is_float() else prepared.dtype
-            values.append(ColumnNode(original.name, dtype, params.formula(expr.cast(dtype))))
+            values.append(ColumnNode(original.name, dtype, builder.formula(expr.cast(dtype))))
         return values
 
     def _groups(self, operation: Operation) -> Groups | None:
         if operation.groups is None:
             return None
-        return Groups([self._key(key) for key in operation.keys], operation.groups.table)
+        return Groups([self._key(key) for key in operation.spec.keys], operation.groups.table)
 
     def _key(self, key: ColumnNode) -> ColumnNode:
         """A key of groups: from the frame, or made again from what the frame holds."""
         if key in self.found:
             value = self.found[key].value
-            if value.formula and value.dtype.is_float() and key.dtype.is_integer():
+            if value.definition and value.dtype.is_float() and key.dtype.is_integer():
                 value = value.derive(value.ref.round(), value.dtype)
             value = _typed(value, key.dtype)
             return ColumnNode(key.name, key.dtype, Formula(value.ref, [value]))
-        origin = key.origin
+        origin = self.makers.get(key)
         if origin is None:
             raise FeatureError(
                 f"it learned by group, so it needs a frame that also has the column {key.name!r}"
@@ -105,36 +106,36 @@ class _Walk:
         inputs = [self._key(value) for value in origin.inputs]
         if isinstance(origin, Expression):
             return ColumnNode(key.name, key.dtype, Formula(origin.expr, inputs, by_name=True))
-        twin = replace(origin, inputs=inputs, groups=self._groups(origin), folds=None, outputs=None)
-        twin.dtype = origin.dtype
-        remade: ColumnNode = twin.build()[origin.outputs.index(key)]
-        return remade
+        keys = list(map(self._key, origin.spec.keys)) if origin.groups else origin.spec.keys
+        return origin.on(inputs, keys).outputs[origin.outputs.index(key)]
 
     def run(self, frame: Any, wanted: Mapping[str, ColumnNode]) -> Any:
-        plan = Plan(wanted.values(), training=False)
+        plan = Plan(wanted.values())
         layers = [[exprs.column(value.name).alias(value.key) for value in plan.inputs]]
         outputs = [value.ref.alias(name) for name, value in wanted.items()]
         if isinstance(frame, pl.LazyFrame):
-            return layered(frame, layers + plan.layers).select(outputs)
-        return run_plan(frame, layers + plan.layers, outputs, frame.height < _polars.SMALL_ROWS)
+            return layered(frame, [*layers, *plan.layers]).select(outputs)
+        return run_layers(
+            frame, [*layers, *plan.layers], outputs, streams=frame.height >= _polars.SMALL_ROWS
+        )
 
 
 def _typed(value: ColumnNode, dtype: pl.DataType) -> ColumnNode:
     if value.dtype == dtype:
         return value
-    expr = conformed(value.ref, value.dtype, dtype, value.name)
-    if expr is None:
+    typed = conformed(value, dtype)
+    if typed is None:
         raise FeatureError(
             f"column {value.name!r} was fitted as {dtype}; cast it, got {value.dtype}"
         )
-    return value.derive(expr, dtype)
+    return typed
 
 
 def inverse_transform(state: State, frame: Any) -> Any:
     """Each output goes back as far as its steps have inverses; other columns come through."""
     frame = as_polars(frame)
     walk = _Walk(state, frame.collect_schema())
-    for operation in reversed(state.operations):
+    for operation in reversed(state.by_column):
         walk.undo(operation)
     ends: dict[str, _Found] = {}
     used = {name for value in walk.undone for name in walk.found[value].columns}
@@ -168,8 +169,7 @@ def inverse_target(state: State, predictions: Any) -> Any:
     array = np.asarray(predictions)
     if array.ndim > 2 or array.shape[1:] not in ((), (1,)):
         raise FeatureError(f"`predictions` must be one column, got the shape {array.shape}")
-    flat = array.ravel()
-    series = pl.Series(target, flat.tolist() if flat.dtype == object else flat, strict=False)
+    series = as_series(array.ravel(), target)
     undone = _target_undone(state, series.to_frame())[target]
     if array.ndim == 0:
         return undone.item()
@@ -186,24 +186,24 @@ def _target_undone(state: State, frame: Any) -> Any:
         )
     if target not in state.outputs:
         raise FeatureError(f"a step dropped the target; keep it in the pipeline, got {target!r}")
+    walk = _Walk(state, schema)
     chain, value = [], state.outputs[target]
-    while (origin := value.origin) is not None:
-        if not isinstance(origin, Operation) or origin.rule.invert is None:
+    while origin := walk.makers.get(value):
+        if not isinstance(origin, Operation) or origin.spec.rule.invert is None:
             raise FeatureError(
                 "a step on the target has no inverse; use a transform that has one, such as "
                 f"`fe.log`, got {state.steps[origin.step].text}"
             )
         chain.append(origin)
         value = origin.inputs[0]
-    walk = _Walk(state, schema)
     # Later steps may have encoded the keys of the target's groups.
     needed = set(chain)
-    upstream = {key for operation in chain for key in operation.keys if key not in walk.found}
-    for operation in state.operations:
+    upstream = {key for operation in chain for key in operation.spec.keys if key not in walk.found}
+    for operation in state.by_column:
         if isinstance(operation, Operation) and upstream.intersection(operation.inputs):
             needed.add(operation)
-            upstream.update(operation.outputs or ())
-    for operation in reversed(state.operations):
+            upstream.update(operation.outputs)
+    for operation in reversed(state.by_column):
         if operation in needed:
             walk.undo(operation)
     return walk.run(frame, {**walk.given, target: walk.found[value].value})

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.graph import ColumnNode
-from polars_fe.scan.checksum import Order
+from polars_fe.stats.order import Order
 
 
 class StepRecord(NamedTuple):
@@ -41,3 +42,18 @@ class State:
     rows: int | None
     # By source column, where counted folds depend on the order of the rows.
     order: dict[str, Order]
+
+    @cached_property
+    def features(self) -> dict[str, ColumnNode]:
+        """The outputs, less the targets and the passthrough."""
+        others = {*self.targets, *self.passthrough}
+        return {name: node for name, node in self.outputs.items() if name not in others}
+
+    @cached_property
+    def by_column(self) -> list[Operation | Expression]:
+        """The operations, with each block as one for each of its columns."""
+        return [
+            part
+            for each in self.operations
+            for part in (each.by_column() if isinstance(each, Operation) else [each])
+        ]

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from polars_fe.stats.base import Array
-from polars_fe.stats.moments import typical
+from polars_fe.numerics import Array
+from polars_fe.numerics.spread import typical
 
 _NOISE = 1e-10
 # Points whose searches stay in the processor's cache.

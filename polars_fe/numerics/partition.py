@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
 
 
 def best_cuts(

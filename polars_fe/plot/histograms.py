@@ -15,6 +15,7 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.fitted import FittedPipeline
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.plot.parts import (
     BLUE,
     MOST_MARKS,
@@ -28,7 +29,7 @@ from polars_fe.plot.parts import (
     title_of,
 )
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.base import Array, both
+from polars_fe.stats.base import both
 
 _QQ_LEVELS = np.array([NormalDist().cdf(z) for z in np.linspace(-3, 3, 61)])
 
@@ -80,7 +81,7 @@ def _distribution(
     data = Data([x])
     with blaming(f"column {column!r}"):
         spread, ends = source.learn(both(data.moments(), data.extremes()))
-    n, mean, std = int(spread.n[0]), spread.mean[0], spread.std[0]
+    n, mean, std = int(spread.weight[0]), spread.mean[0], spread.std[0]
     edges = _edges(ends.low[0], ends.high[0], bins, whole=dtype.is_integer() or dtype == pl.Boolean)
     place = bin_of(x.ref, edges)
     # Quantiles beyond the first and last value would only repeat them.

@@ -12,7 +12,7 @@ from polars_fe import _polars, checks, exprs
 from polars_fe.core.resolve import no_such_column
 from polars_fe.errors import FeatureError
 from polars_fe.fitted import FittedPipeline
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
 
 BLUE, ORANGE, GREY = "#4c78a8", "#e4712b", "#b4b9bf"
 MOST_MARKS = 5_000

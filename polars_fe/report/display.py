@@ -75,8 +75,7 @@ def _headline(state: State) -> str:
 
 
 def _ends(state: State) -> dict[str, list[_Fact]]:
-    aside = {*state.targets, *state.passthrough}
-    features = {name: value for name, value in state.outputs.items() if name not in aside}
+    features = state.features
     needed = {value.name for value in sources_of(features.values())}
     return {
         "needs": [_Fact(name) for name in state.sources if name in needed],
@@ -88,7 +87,7 @@ def _ends(state: State) -> dict[str, list[_Fact]]:
 
 def _facts(state: State) -> list[dict[str, list[_Fact]]]:
     by_step: defaultdict[int, list[Operation | Expression]] = defaultdict(list)
-    for operation in state.operations:
+    for operation in state.by_column:
         by_step[operation.step].append(operation)
     return [
         {
@@ -111,7 +110,7 @@ def _dropped(step: StepRecord, *, replaced: bool) -> list[_Fact]:
 
 def _learned(operations: Sequence[Operation | Expression]) -> list[_Fact]:
     transforms = [operation for operation in operations if isinstance(operation, Operation)]
-    nested = len({operation.call.name for operation in transforms}) > 1
+    nested = len({operation.spec.call.name for operation in transforms}) > 1
     facts: list[_Fact] = []
     for index, operation in enumerate(transforms):
         # What lies beyond the longest list is only counted.
@@ -120,7 +119,7 @@ def _learned(operations: Sequence[Operation | Expression]) -> list[_Fact]:
         if detail := _summary(operation):
             names = [value.name for value in operation.inputs]
             name = names[0] if len(names) == 1 else _counted(len(names), "column")
-            facts.append(_Fact(f"{operation.call.name}({name})" if nested else name, detail))
+            facts.append(_Fact(f"{operation.spec.call.name}({name})" if nested else name, detail))
     return facts
 
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_fe.core.operation import Operation
 from polars_fe.core.step import SCORES_SCHEMA
-from polars_fe.graph import ColumnNode
+from polars_fe.graph import ColumnNode, Form
 from polars_fe.model.state import State
 from polars_fe.stats.groups import Groups
 
@@ -35,7 +35,8 @@ def params(state: State) -> pl.DataFrame:
     pieces: list[pl.DataFrame] = []
     # Plain numbers are gathered as rows: a frame for each would be slow over thousands of columns.
     rows: list[tuple[Any, ...]] = []
-    for operation in state.operations:
+    restated = _restated(state)
+    for operation in state.by_column:
         if not isinstance(operation, Operation):
             continue
         step, column = state.steps[operation.step].label, _subject(operation)
@@ -49,7 +50,7 @@ def params(state: State) -> pl.DataFrame:
             else:
                 rows.append((step, column, None, name, float(values[0]), None))
         if operation.learned.table is not None:
-            tables += _table_entries(operation.learned.table)
+            tables += _table_entries(operation.learned.table.drop(restated.get(operation, [])))
         if tables:
             table = pl.concat(tables).sort("group", maintain_order=True)
             named = table.with_columns(
@@ -62,9 +63,24 @@ def params(state: State) -> pl.DataFrame:
     return pl.concat([*pieces, pl.DataFrame(rows, PARAMS_SCHEMA, orient="row")], rechunk=True)
 
 
+def _restated(state: State) -> dict[Operation, list[str]]:
+    """For a table of intervals, the figures that an outer transform of its step shows again."""
+    restated = {}
+    for outer in state.operations:
+        if not isinstance(outer, Operation) or outer.learned.table is None:
+            continue
+        inner = outer.inputs[0].definition
+        while isinstance(inner, Operation) and inner.step == outer.step:
+            if inner.learned.table is not None and "interval" in inner.learned.table.columns:
+                shared = set(inner.learned.table.columns) & set(outer.learned.table.columns)
+                restated[inner] = list(shared - {"group", "interval", "category"})
+            inner = inner.inputs[0].definition
+    return restated
+
+
 def _subject(operation: Operation) -> str | None:
     """The column that an operation learned about; None if it learned about several at once."""
-    if operation.rule.aggregate and operation.outputs:
+    if operation.spec.given_type:
         return operation.outputs[0].name
     return operation.inputs[0].name if len(operation.inputs) == 1 else None
 
@@ -121,8 +137,8 @@ def lineage(state: State) -> pl.DataFrame:
     sources = list(state.sources.values())
     # Sets of sources and of steps, as the bits of an integer.
     history: dict[ColumnNode, tuple[int, int]] = {v: (1 << i, 0) for i, v in enumerate(sources)}
-    for operation in state.operations:
-        keys = operation.keys if isinstance(operation, Operation) and operation.groups else ()
+    for operation in state.by_column:
+        keys = operation.spec.keys if isinstance(operation, Operation) and operation.groups else ()
         for output, reads in _reads(operation):
             inputs, steps = 0, 1 << operation.step
             for read in (*reads, *keys):
@@ -143,14 +159,14 @@ def _reads(operation: Any) -> Iterator[tuple[ColumnNode, list[ColumnNode]]]:
     """Each output with the inputs that it depends on: `a*b` reads two of a polynomial's many."""
     inputs = set(operation.inputs)
     for output in operation.outputs:
-        if len(inputs) == 1 or not isinstance(operation, Operation) or operation.rule.aggregate:
+        if len(inputs) == 1 or not isinstance(operation, Operation) or operation.spec.given_type:
             yield output, list(inputs)
             continue
         seen, stack = {output}, [output]
         while stack:
             value = stack.pop()
-            if value not in inputs and value.formula:
-                fresh = set(value.formula.reads) - seen
+            if value not in inputs and value.definition:
+                fresh = set(value.definition.formula(value.position, Form()).reads) - seen
                 seen |= fresh
                 stack += fresh
         yield output, list(seen & inputs)

@@ -1,4 +1,4 @@
-"""Noticing that data changed: between two scans, or in the order of its rows."""
+"""Noticing that a source changed between two scans."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Batch, Statistic, finite, floats, scrambled, without_codes
+from polars_fe.stats.base import Batch, Statistic, finite, floats, without_codes
 
 # A query may round the last bits of its floats differently in each run.
 _DOUBLE_NOISE, _SINGLE_NOISE = 1e-13, 1e-6
@@ -32,7 +31,7 @@ class Checksum(Statistic[Sums]):
     label = "checksum"
 
     def summarize(self, batch: Batch) -> Sums:
-        (series,) = batch.columns
+        (series,) = batch.values
         rows, nulls = len(series), series.null_count()
         if series.dtype.is_float():
             values = floats(series)
@@ -77,58 +76,3 @@ def _changed(how: str) -> FeatureError:
         f"the source changed between two scans: {how}; "
         "write it to a file that stays as it is, or collect it, and use that"
     )
-
-
-class Order(NamedTuple):
-    """A fingerprint of one column's values in their order.
-
-    Polars' hash may change with its version. `exact` relies on it for text, so it counts only
-    where `hasher` agrees; `portable` sees only the length of text.
-    """
-
-    rows: int
-    portable: int
-    exact: int
-    hasher: int
-
-    def matches(self, other: Order) -> bool:
-        same_text = self.exact == other.exact or self.hasher != other.hasher
-        return self.rows == other.rows and self.portable == other.portable and same_text
-
-
-@dataclass(frozen=True)
-class RowOrder(Statistic[list[Order]]):
-    label = "row order"
-    needs_row_numbers = True
-
-    def summarize(self, batch: Batch) -> list[Order]:
-        rows = len(batch.columns[0])
-        weights = scrambled(np.arange(batch.first_row, batch.first_row + rows, dtype=np.uint64))
-        hasher = int(pl.Series(["polars_fe"]).hash().item())
-        orders = []
-        for series in batch.columns:
-            exact = 0
-            if exprs.is_text(series.dtype):
-                series = series.cast(pl.String)
-                exact = int(series.hash().to_numpy() @ weights)
-                series = series.str.len_bytes()
-            orders.append(Order(rows, int(_bits(series) @ weights), exact, hasher))
-        return orders
-
-    def merge(self, left: list[Order], right: list[Order]) -> list[Order]:
-        return [
-            Order(a.rows + b.rows, (a.portable + b.portable) % 2**64, (a.exact + b.exact) % 2**64,
-                  a.hasher)
-            for a, b in zip(left, right, strict=True)
-        ]  # fmt: skip
-
-
-def _bits(series: pl.Series) -> Array:
-    if series.dtype.is_nested() or series.dtype == pl.Binary:
-        series = series.is_null()
-    if series.dtype.is_float():
-        # Single precision forgives the last bits, which a query may round either way.
-        rounded = series.cast(pl.Float32).fill_nan(None).fill_null(np.inf).to_numpy() + 0
-        return np.asarray(rounded.view(np.uint32), np.uint64)
-    whole = series.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(-(2**62) - 1)
-    return whole.to_numpy().view(np.uint64)

@@ -8,75 +8,88 @@ from typing import Any
 import polars as pl
 
 from polars_fe import _polars
-from polars_fe.graph import ROW_NUMBER, ColumnNode, Plan, layered
-from polars_fe.scan.job import Job, OnRows, listed
-from polars_fe.scan.source import Source
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan
+from polars_fe.graph.stages import MOST_STACKED_ROWS
+from polars_fe.scan.job import Job, OnRows
+from polars_fe.scan.source import Source, has_a_value
+from polars_fe.scan.workspace import Workspace
 from polars_fe.stats.base import Request
 
-# A deeper plan runs in stages, which keeps Polars' recursion shallow.
-_DEEPEST_PLAN = 200
+# Fewer cells than this don't pay for handing work to threads.
+_LEAST_THREADED_CELLS = 400_000
+
+
+def has_work_for_threads(frame: pl.DataFrame) -> bool:
+    """Polars' own workers must not wait for other threads, which may need them."""
+    is_large = (
+        frame.height >= _polars.SMALL_ROWS or frame.height * frame.width >= _LEAST_THREADED_CELLS
+    )
+    return is_large and not _polars.is_polars_worker()
 
 
 class InMemory(Source):
-    """A frame in memory. Each value is computed once, and kept while later steps need it.
+    """A frame in memory. Each node is computed once, and kept while later steps need it.
 
     Inside a Polars callback, the streaming engine could wait for the very thread that runs the
-    callback, so `nested` turns it off. So could other threads, if that one is a worker of Polars.
+    callback, so `nested` turns it off.
     """
 
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
-        self.schema = frame.schema
+        super().__init__(frame.columns, frame.dtypes)
+        self._nested = nested
+        self._hold(frame)
+
+    def _hold(self, frame: pl.DataFrame) -> None:
         self.rows: int = frame.height
-        self._columns = frame.to_dict()
+        self.is_short = frame.height <= MOST_STACKED_ROWS
+        self._frame, self._workspace = frame, Workspace(frame)
         self._computed: set[ColumnNode] = set()
-        is_large = frame.height >= _polars.SMALL_ROWS
-        self._streams = is_large and not nested
-        self._threads = is_large and not _polars.is_polars_worker()
+        self._streams = frame.height >= _polars.SMALL_ROWS and not self._nested
+        self._threads = has_work_for_threads(frame)
 
-    def compute(self, values: Sequence[ColumnNode]) -> list[pl.Series]:
-        if missing := [value for value in values if value.key not in self._columns]:
-            plan = Plan(missing, training=True, given=self._computed)
-            if plan.numbers_rows and ROW_NUMBER.key not in self._columns:
-                numbers = pl.int_range(self.rows, dtype=pl.UInt64, eager=True)
-                self._columns[ROW_NUMBER.key] = numbers.alias(ROW_NUMBER.key)
-            inputs = [self._columns[value.key] for value in plan.inputs]
-            frame = _polars.frame_of(inputs) if inputs else pl.DataFrame(height=self.rows)
-            wanted = [value.ref for value in dict.fromkeys(missing)]
-            self._columns.update(run_plan(frame, plan.layers, wanted, not self._streams).to_dict())
-            self._computed.update(value for value in missing if not value.is_source)
-        return [self._columns[value.key] for value in values]
+    def compute(self, nodes: Sequence[ColumnNode]) -> list[pl.Series]:
+        self._ensure(nodes)
+        return self._workspace.columns([node.key for node in nodes])
 
-    def lazy(self, values: Sequence[ColumnNode]) -> pl.LazyFrame:
-        columns = self.compute(list(dict.fromkeys(values)))
-        return pl.DataFrame(columns, height=self.rows).lazy()
+    def _ensure(self, nodes: Sequence[ColumnNode]) -> None:
+        held = self._computed
+        missing = [node for node in nodes if not (node.is_source or node in held)]
+        plan = Plan(missing, Form(training=True), given=held, stacking=self.is_short)
+        if ROW_NUMBER not in held and (plan.numbers_rows or ROW_NUMBER in nodes):
+            self._number_rows(pl.int_range(self.rows, dtype=pl.UInt64, eager=True))
+        self._workspace.run(plan.stages, streams=self._streams, threads=self._threads)
+        held.update(missing)
+
+    def _number_rows(self, numbers: pl.Series) -> None:
+        self._workspace.add(ROW_NUMBER.key, numbers)
+        self._computed.add(ROW_NUMBER)
+
+    def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
+        self._ensure(nodes)
+        return self._workspace.frame([node.key for node in dict.fromkeys(nodes)]).lazy()
 
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
-        statistics, values = listed(requests)
-        self.compute(values)
-        job = Job(statistics, None, self._streams)
-        if self._threads:
-            summaries = job.summarize_on_threads(self._columns, self.rows)
-        else:
-            summaries = job.summarize(self._columns)
+        self._ensure([node for request in requests for node in request.inputs])
+        job = Job.of(requests, self.rows, None, may_stream=self._streams)
+        summarize = job.summarize_on_threads if self._threads else job.summarize
+        summaries = summarize(self._workspace)
         on_rows(self.rows)
-        return summaries
+        return job.answers(summaries)
 
     def _collect(self, queries: list[pl.LazyFrame]) -> list[pl.DataFrame]:
         return pl.collect_all(queries, engine="in-memory")
 
+    def _drop_blank_rows(self) -> bool:
+        kept = self._frame.select(has_a_value(self.schema)).to_series()
+        if kept.all():
+            return False
+        self._hold(self._frame.filter(kept))
+        self._number_rows(kept.arg_true().cast(pl.UInt64))
+        return True
+
     def release(self, still_needed: Callable[[], Collection[ColumnNode]]) -> None:
         if self._computed and self._streams:
-            needed = set(Plan(still_needed(), training=True, given=self._computed).inputs)
-            for value in self._computed - needed:
-                del self._columns[value.key]
-            self._computed &= needed
-
-
-def run_plan(
-    frame: pl.DataFrame, layers: Sequence[list[pl.Expr]], outputs: list[pl.Expr], small: bool
-) -> pl.DataFrame:
-    while len(layers) > _DEEPEST_PLAN:
-        frame = _polars.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
-        layers = layers[_DEEPEST_PLAN:]
-    query = layered(frame.lazy(), layers).select(outputs)
-    return _polars.collect_small(query) if small else query.collect()
+            plan = Plan(still_needed(), Form(training=True), given=self._computed, stacking=True)
+            spent = self._computed - {*plan.inputs, ROW_NUMBER}
+            self._workspace.forget(node.key for node in spent)
+            self._computed -= spent

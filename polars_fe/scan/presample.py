@@ -29,17 +29,10 @@ class Presample(Statistic[list[pl.DataFrame]]):
     label = "presample"
 
     def summarize(self, batch: Batch) -> list[pl.DataFrame]:
-        frame = _polars.frame_of(list(map(pl.Series.alias, batch.columns, self.names)))
+        frame = _polars.frame_of(list(map(pl.Series.alias, batch.values, self.names)))
         random = np.random.default_rng(batch.first_row)
         size = random.binomial(len(frame), min(self.share, 1))
         return [frame[random.integers(len(frame), size=size)] if size else frame.clear()]
 
     def merge(self, left: list[pl.DataFrame], right: list[pl.DataFrame]) -> list[pl.DataFrame]:
         return left + right
-
-
-def is_plain_parquet(query: pl.LazyFrame) -> bool:
-    """Whether its length and its first rows cost next to nothing."""
-    nodes = [line.strip() for line in query.explain().splitlines()]
-    plain = ("Parquet SCAN", "PROJECT ", "ESTIMATED ROWS", "simple π")
-    return all(node.startswith(plain) for node in nodes if node)

@@ -15,7 +15,8 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Batch, Learning, Statistic, ask, scrambled
 
 
 class Drawn(NamedTuple):
@@ -38,10 +39,10 @@ class Lottery(Statistic[Drawn]):
     needs_row_numbers = True
 
     def summarize(self, batch: Batch) -> Drawn:
-        frame = pl.DataFrame([series.alias(str(i)) for i, series in enumerate(batch.columns)])
+        frame = pl.DataFrame([series.alias(str(i)) for i, series in enumerate(batch.values)])
         numbers = np.arange(batch.first_row, batch.first_row + len(frame), dtype=np.uint64)
         drawn = Drawn(frame, scrambled(scrambled(numbers), self.seed), 2**64 - 1, len(frame))
-        if gaps := [series for series in batch.columns[: self.required] if series.has_nulls()]:
+        if gaps := [series for series in batch.values[: self.required] if series.has_nulls()]:
             drawn = _only(drawn, np.all([series.is_not_null().to_numpy() for series in gaps], 0))
             drawn = drawn._replace(rows=len(drawn.lots))
         return self.winners(drawn)

@@ -9,23 +9,55 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from polars_fe import exprs
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.scan.job import OnRows
-from polars_fe.stats.base import Aggregation, Learning, Request, Statistic
+from polars_fe.stats.base import UNANSWERED, Aggregation, Learning, Request, Statistic
+from polars_fe.stats.tallies import Missing
 
 T = TypeVar("T")
 
 
+def has_a_value(schema: Mapping[str, pl.DataType]) -> pl.Expr:
+    missing = (exprs.is_missing(exprs.column(name), dtype) for name, dtype in schema.items())
+    return ~pl.all_horizontal(missing)
+
+
 class Source(ABC):
-    schema: Mapping[str, pl.DataType]
     rows: int | None = None
+    # Whether all its rows are in memory, and few.
+    is_short = False
+
+    def __init__(self, names: Sequence[str], dtypes: Sequence[pl.DataType]) -> None:
+        # Equal types become one object, by which thousands of columns are quick to sort.
+        shared: dict[object, pl.DataType] = {}
+        self.schema: Mapping[str, pl.DataType] = {
+            name: shared.setdefault(dtype if dtype.__dict__ else type(dtype), dtype)
+            for name, dtype in zip(names, dtypes, strict=True)
+        }
+        self._target: ColumnNode | None = None
+
+    def skip_blank_rows(self, target: ColumnNode) -> None:
+        """Leave out rows with no value at all, which is how Polars reads a CSV's empty lines.
+
+        They lack the target too. So the next scan counts its gaps, and only if it finds any are
+        all the columns read, and that scan made again.
+        """
+        self._target = target
 
     def answer(self, requests: Sequence[Request], on_rows: OnRows = id) -> list[Any]:
         """The summary for each request, or the error that it met."""
-        mergeable = list(dict.fromkeys(r for r in requests if isinstance(r.statistic, Statistic)))
+        gaps = [Request(Missing(), (self._target,))] if self._target else []
+        asked = (r for r in (*requests, *gaps) if isinstance(r.statistic, Statistic))
+        mergeable = list(dict.fromkeys(asked))
         summaries = self._summarize(mergeable, on_rows) if mergeable else []
         by_request = dict(zip(mergeable, summaries, strict=True))
+        if gaps and (counted := by_request[gaps[0]]) is not UNANSWERED:
+            self._target = None
+            if counted[0] and self._drop_blank_rows():
+                self.check_has_rows()
+                return self.answer(requests)
         others = {id(r): self._query(r) for r in requests if not isinstance(r.statistic, Statistic)}
         aggregates = [id(r) for r in requests if isinstance(r.statistic, Aggregation)]
         tables = self._collect([others[key] for key in aggregates]) if aggregates else []
@@ -49,28 +81,36 @@ class Source(ABC):
         if self.rows == 0:
             raise FeatureError("the frame has no rows to learn from")
 
+    def check_keeps_order(self) -> None:  # noqa: B027
+        """Raise unless every run gives the rows in the same order, so that their numbers hold."""
+
     def _query(self, request: Request) -> pl.LazyFrame:
-        statistic, inputs = request
-        query = self.lazy(inputs)
-        if not isinstance(statistic, Aggregation):
-            return query.select(value.ref.alias(value.name) for value in inputs)
-        split = len(inputs) - statistic.keys
-        keys = [value.ref.alias(f"#key{i}") for i, value in enumerate(inputs[split:])]
-        query = query.select(*(value.ref.alias(value.name) for value in inputs[:split]), *keys)
-        aggregate = statistic.expr.alias("#value")
-        if not keys:
-            return query.select(aggregate)
-        return query.group_by(f"#key{i}" for i in range(len(keys))).agg(aggregate)
+        named = [node.ref.alias(node.name) for node in request.values]
+        query = self.lazy(request.inputs)
+        if not isinstance(request.statistic, Aggregation):
+            return query.select(named)
+        aggregate = request.statistic.expr.alias("#value")
+        if request.group is None:
+            return query.select(named).select(aggregate)
+        return (
+            query.select(*named, request.group.ref.alias("#group"))
+            .group_by("#group")
+            .agg(aggregate)
+        )
 
     def _collect(self, queries: list[pl.LazyFrame]) -> list[pl.DataFrame]:
-        return pl.collect_all(queries)
+        return pl.collect_all(queries, engine="streaming")
 
     @abstractmethod
-    def lazy(self, values: Sequence[ColumnNode]) -> pl.LazyFrame:
-        """A query that holds the values under their keys."""
+    def _drop_blank_rows(self) -> bool:
+        """Return whether there were any."""
+
+    @abstractmethod
+    def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
+        """A query that holds the nodes under their keys."""
 
     @abstractmethod
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]: ...
 
     def release(self, still_needed: Callable[[], Collection[ColumnNode]]) -> None:  # noqa: B027
-        """Forget computed columns that nothing upstream of these values needs."""
+        """Forget computed columns that nothing upstream of these nodes needs."""

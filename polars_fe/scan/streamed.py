@@ -9,12 +9,21 @@ import polars as pl
 
 from polars_fe import _polars, exprs, limits
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, ColumnNode, Plan, layered, sources_of, with_row_numbers
+from polars_fe.graph import (
+    ROW_NUMBER,
+    ColumnNode,
+    Form,
+    Plan,
+    layered,
+    sources_of,
+    with_row_numbers,
+)
+from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.scan.checksum import Checksum, SourceWatch
 from polars_fe.scan.in_memory import InMemory
-from polars_fe.scan.job import Job, OnRows, listed
-from polars_fe.scan.presample import Presample, is_plain_parquet, presample_rows
-from polars_fe.scan.source import Source
+from polars_fe.scan.job import Job, OnRows, batch_rows
+from polars_fe.scan.presample import Presample, presample_rows
+from polars_fe.scan.source import Source, has_a_value
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
 
 
@@ -22,38 +31,75 @@ class Streamed(Source):
     """Queries of any size, read in batches. Subclasses may read them elsewhere."""
 
     def __init__(self, partitions: Sequence[pl.LazyFrame]) -> None:
+        schema = partitions[0].collect_schema()
+        super().__init__(schema.names(), schema.dtypes())
         self.partitions = partitions
-        self.schema = partitions[0].collect_schema()
+        self._has_blank_rows = False
         self._watch = SourceWatch()
         self._presample = pl.DataFrame()
 
-    def lazy(self, values: Sequence[ColumnNode]) -> pl.LazyFrame:
-        plan = Plan(values, training=True)
-        query = pl.concat(self.partitions)
-        return layered(with_row_numbers(query) if plan.numbers_rows else query, plan.layers)
+    def _rows_of(self, query: pl.LazyFrame, first_row: int, numbered: bool) -> pl.LazyFrame:
+        query = with_row_numbers(query, first_row) if numbered else query
+        return query.filter(has_a_value(self.schema)) if self._has_blank_rows else query
+
+    def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
+        plan = Plan(nodes, Form(training=True))
+        if plan.numbers_rows:
+            self.check_keeps_order()
+        return layered(self._rows_of(pl.concat(self.partitions), 0, plan.numbers_rows), plan.layers)
+
+    def _drop_blank_rows(self) -> bool:
+        counts = [rows.select(has_a_value(self.schema).sum()) for rows in self.partitions]
+        rows = sum(table.item() for table in self._collect(counts))
+        if rows != self.rows:
+            self.rows, self._has_blank_rows = rows, True
+            self._watch, self._presample = SourceWatch(), pl.DataFrame()
+        return self._has_blank_rows
 
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
-        plan = Plan([value for request in requests for value in request.inputs], training=True)
-        read = [value for value in plan.inputs if value is not ROW_NUMBER]
-        checks = [Request(Checksum(), (value,)) for value in read or [ROW_NUMBER]]
-        holders = sum(statistic.holds_values for statistic, _ in listed(requests)[0])
+        nodes = [node for request in requests for node in request.inputs]
+        read = sources_of(nodes, training=True)
+        checks = [Request(Checksum(), (node,)) for node in read or [ROW_NUMBER]]
+        holders = sum(getattr(request.statistic, "holds_values", False) for request in requests)
         room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
         aimed, presamples = self._aim(requests, room)
-        statistics, values = listed([*checks, *aimed, *presamples])
-        numbered = ROW_NUMBER in values or plan.numbers_rows
-        counted = numbered or any(statistic.needs_row_numbers for statistic, _ in statistics)
-        scans = []
-        for partition, first_row in zip(self.partitions, self.first_rows(counted), strict=True):
-            query = with_row_numbers(partition, first_row) if numbered else partition
-            query = query.select(value.ref for value in [*read, *[ROW_NUMBER] * numbered])
-            scans.append((query, first_row))
-        summaries = self._run(Job(statistics, room, layers=plan.layers), scans, on_rows)
-        if summaries[0] is not UNANSWERED:
-            names = [request.inputs[0].name for request in checks]
-            self.rows = self._watch.compare(dict(zip(names, summaries, strict=False)))
-        if presamples and not isinstance(summaries[-1], FeatureError):
-            self._presample = pl.concat(summaries[-1], rechunk=True)
-        return summaries[len(checks) : len(checks) + len(requests)]
+        asked = [*checks, *aimed, *presamples]
+        rows = batch_rows(asked)
+        plan = Plan(nodes, Form(training=True), stacking=rows <= MOST_STACKED_ROWS)
+        job = Job.of(asked, rows, room, plan.stages)
+        numbered = plan.numbers_rows or not read
+        counted = numbered or any(task.statistic.needs_row_numbers for task in job.tasks)
+        columns = [node.ref for node in [*read, *[ROW_NUMBER] * numbered]]
+        scans = [
+            (self._rows_of(partition, first_row, numbered).select(columns), first_row)
+            for partition, first_row in zip(self.partitions, self.first_rows(counted), strict=True)
+        ]
+        answers = job.answers(self._run(job, scans, on_rows))
+        if answers[0] is not UNANSWERED:
+            names = [request.values[0].name for request in checks]
+            self.rows = self._watch.compare(dict(zip(names, answers, strict=False)))
+        if presamples and not isinstance(answers[-1], FeatureError):
+            self._presample = pl.concat(answers[-1], rechunk=True)
+        return answers[len(checks) : len(checks) + len(requests)]
+
+    def check_keeps_order(self) -> None:
+        for query in self.partitions:
+            method, keys = _polars.row_order(query)
+            if method and not (
+                keys and set(keys) <= self.schema.keys() and self._is_key(query, keys)
+            ):
+                raise FeatureError(
+                    f"counted folds depend on the order of the rows, and `{method}` may give them "
+                    "in another order in each run; give `folds=` a column of fold labels, or fit "
+                    "and transform the same rows, collected, written to a file or sorted by a "
+                    "unique key"
+                )
+
+    def _is_key(self, query: pl.LazyFrame, names: Sequence[str]) -> bool:
+        """Whether no two rows of a query that is sorted by these columns tie in them."""
+        columns = list(map(exprs.column, names))
+        ties = pl.all_horizontal(x.eq_missing(x.shift()) for x in columns).slice(1).any()
+        return not self._collect([query.select(ties)])[0].item()
 
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
         """The requests, aimed with a presample, and one for a fair presample if there is none."""
@@ -62,10 +108,14 @@ class Streamed(Source):
             for request in requests
             if isinstance(statistic := request.statistic, Statistic) and statistic.holds_values
         }
-        read = sources_of([request.inputs[0] for request in holders], training=True)
-        is_plain = bool(read) and len(self.partitions) == 1 and is_plain_parquet(self.partitions[0])
+        read = sources_of([request.values[0] for request in holders], training=True)
+        is_plain = (
+            bool(read)
+            and len(self.partitions) == 1
+            and _polars.is_plain_parquet(self.partitions[0])
+        )
         if self.rows is None and is_plain:
-            self.rows = self.partitions[0].select(pl.len()).collect().item()
+            self.rows = self.partitions[0].select(pl.len()).collect(engine="streaming").item()
         if not read or self.rows is None or self.rows <= room:
             return requests, []
         aimable = [request for request, statistic in holders.items() if statistic.wants_presample()]
@@ -75,10 +125,15 @@ class Streamed(Source):
             presamples = [Request(Presample(size / self.rows, keys), tuple(read))]
             if not (is_plain and aimable):
                 return requests, presamples
-            sample = self.partitions[0].select(value.ref for value in read).head(size).collect()
+            sample = (
+                self.partitions[0]
+                .select(value.ref for value in read)
+                .head(size)
+                .collect(engine="streaming")
+            )
         columns = InMemory(sample).compute([request.inputs[0] for request in aimable])
         aimed = {
-            request: Request(holders[request].aimed(series, self.rows, room), request.inputs)
+            request: request._replace(statistic=holders[request].aimed(series, self.rows, room))
             for request, series in zip(aimable, map(exprs.plainly_named, columns), strict=True)
         }
         return [aimed.get(request, request) for request in requests], presamples
@@ -95,7 +150,6 @@ class Streamed(Source):
 def source_of(frame: pl.DataFrame | pl.LazyFrame) -> Source:
     if isinstance(frame, pl.DataFrame):
         return InMemory(frame)
-    # `df.lazy()` and nothing more: the data is in memory already.
-    if frame.explain(optimized=False).startswith("DF ["):
+    if _polars.is_bare_frame(frame):
         return InMemory(_polars.collect_small(frame))
     return Streamed([frame])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,9 +15,21 @@ R = TypeVar("R")
 
 
 @cache
-def pool() -> ThreadPoolExecutor:
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor
+
     # One pool for good: allocators keep freed memory for each thread that ever ran.
     return ThreadPoolExecutor(pl.thread_pool_size(), "polars_fe")
+
+
+def submit(function: Callable[..., R], *arguments: Any) -> Future[R]:
+    try:
+        return _pool().submit(function, *arguments)
+    except RuntimeError:
+        # Python closes its pools when the main thread ends, and other threads may work on.
+        future: Future[R] = Future()
+    future.set_result(function(*arguments))
+    return future
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -29,7 +41,7 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         for number in numbers:
             results[number] = function(items[number])
 
-    helpers = [pool().submit(work) for _ in range(min(pl.thread_pool_size(), len(items)) - 1)]
+    helpers = [submit(work) for _ in range(min(pl.thread_pool_size(), len(items)) - 1)]
     try:
         work()
     finally:

@@ -9,9 +9,12 @@ import polars as pl
 
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
+from polars_fe.numerics import Array
+from polars_fe.numerics.spread import Spread
 from polars_fe.selection.score import Measure, score, score_table
-from polars_fe.stats.base import Array, Learning
-from polars_fe.stats.by_class import class_moments
+from polars_fe.stats.base import Learning, ask
+from polars_fe.stats.moments import Moments
+from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task, learn_classes
 
 
@@ -30,18 +33,19 @@ class Separation(NamedTuple):
 
 def separation(c: Candidates) -> Learning[Separation]:
     y, classes = yield from learn_classes(c.target, c.task)
-    m = yield from class_moments(c.columns, y, len(classes))
-    largest = m.n.argmax(1)[:, None]
+    by_class = yield from ask(Moments(len(classes)), *map(for_numpy, c.columns), target=y)
+    m = Spread(*(field.T for field in by_class))
+    largest = m.weight.argmax(1)[:, None]
     anchor, offset = (np.take_along_axis(field, largest, 1) for field in (m.anchor, m.offset))
-    means = np.where(m.n > 0, (m.anchor - anchor) + (m.offset - offset), 0)
+    means = np.where(m.weight > 0, (m.anchor - anchor) + (m.offset - offset), 0)
     # In units of the widest spread, squares neither overflow nor vanish.
     unit = np.maximum(np.abs(means), m.std).max(1, keepdims=True)
-    means, std, rows = means / unit, m.std / unit, m.n.sum(1)
-    means -= ((m.n * means).sum(1) / rows)[:, None]
-    dof = np.maximum(np.count_nonzero(m.n, axis=1) - 1, 0)
+    means, std, rows = means / unit, m.std / unit, m.weight.sum(1)
+    means -= ((m.weight * means).sum(1) / rows)[:, None]
+    dof = np.maximum(np.count_nonzero(m.weight, axis=1) - 1, 0)
     # With one row to a class, any column would seem to separate them.
     tested = (dof > 0) & (rows > dof + 1)
-    ratio = np.where(tested, (m.n * means**2).sum(1) / (m.n * std**2).sum(1), np.nan)
+    ratio = np.where(tested, (m.weight * means**2).sum(1) / (m.weight * std**2).sum(1), np.nan)
     return Separation(ratio, dof, np.maximum(rows - dof - 1, 0))
 
 

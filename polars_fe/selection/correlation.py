@@ -12,6 +12,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
+from polars_fe.numerics import Array
 from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.scan.streamed import source_of
 from polars_fe.scan.threads import in_parallel
@@ -24,7 +25,7 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats.base import Array, Learning, both, with_nans
+from polars_fe.stats.base import Learning, both, with_nans
 from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target, Task, learn_target

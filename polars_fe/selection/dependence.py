@@ -13,10 +13,19 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
-from polars_fe.numerics import neighbours, woe
+from polars_fe.numerics import Array, neighbours, woe
+from polars_fe.numerics.association import (
+    Table,
+    chance_information,
+    chance_information_value,
+    chi2_tail,
+    equally_significant,
+    independence_test,
+    information,
+)
+from polars_fe.numerics.least_squares import TIED
 from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.scan.threads import in_parallel
-from polars_fe.selection.least_squares import TIED
 from polars_fe.selection.score import (
     Measure,
     each_column,
@@ -25,19 +34,9 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats.association import (
-    chance_information,
-    chance_information_value,
-    chi2_tail,
-    equally_significant,
-    independence_test,
-    information,
-)
-from polars_fe.stats.base import Array, Learning, both, with_nans
-from polars_fe.stats.by_class import class_totals
+from polars_fe.stats.base import Learning, ask, both, with_nans
 from polars_fe.stats.contingency import (
     Labels,
-    Table,
     as_quantity,
     is_ordered,
     learn_labels,
@@ -46,6 +45,8 @@ from polars_fe.stats.contingency import (
     tabulate,
 )
 from polars_fe.stats.counts import as_category
+from polars_fe.stats.moments import ClassTotals
+from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
 
 _BINS, _MOST_BINS = 10, 10_000
@@ -133,7 +134,13 @@ def chi2(
 
 def _test_of_counts(c: Candidates) -> Learning[tuple[Array, Array, Array]]:
     y, classes = yield from learn_classes(c.target, c.task)
-    n, observed = yield from class_totals(c.columns, y, len(classes))
+    totals = yield from ask(ClassTotals(len(classes)), *map(for_numpy, c.columns), target=y)
+    if (least := totals.least[0]).any():
+        raise FeatureError(
+            f"column {c.columns[least.argmin()].name!r}: counts can't be negative; "
+            f'pass method="contingency", or use `anova_f`, got {least.min()}'
+        )
+    n, observed = totals.weight.T, totals.total.T
     total = observed.sum(1, keepdims=True)
     expected = n / n.sum(1, keepdims=True)
     terms = np.where(n == 0, 0, (observed / total - expected) ** 2 / expected)

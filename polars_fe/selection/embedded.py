@@ -12,9 +12,9 @@ from polars_fe.core.resolve import Columns, select_names
 from polars_fe.core.step import Candidates, Choice, Selection, selection
 from polars_fe.errors import blaming
 from polars_fe.graph import ColumnNode
-from polars_fe.selection import lasso
+from polars_fe.numerics import lasso
+from polars_fe.numerics.least_squares import TIED, first_best
 from polars_fe.selection.estimators import MAX_ROWS, Model
-from polars_fe.selection.least_squares import TIED, first_best
 from polars_fe.selection.score import (
     Measure,
     check_types,

@@ -13,10 +13,11 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, import_extra
+from polars_fe.numerics import Array
 from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.selection.importances import importances
 from polars_fe.selection.validation import fold_pairs, folds_of, incomplete, no_targets
-from polars_fe.stats.base import Array, Learning, both
+from polars_fe.stats.base import Learning, both
 from polars_fe.stats.target import Target, learn_classes, learn_target
 
 MAX_ROWS = 100_000

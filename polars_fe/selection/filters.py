@@ -16,6 +16,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.selection.score import (
     Better,
     Measure,
@@ -28,7 +29,7 @@ from polars_fe.selection.score import (
     score_table,
 )
 from polars_fe.selection.spread import missing_shares, standard_deviations
-from polars_fe.stats.base import Array, Learning, Query, Request, ask
+from polars_fe.stats.base import Learning, Query, Request, ask
 from polars_fe.stats.counts import as_category, count_frequent
 from polars_fe.stats.tallies import FewValues
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
 
 
 def importances(fitted: Any, width: int, order: int = 1) -> Array:

@@ -13,13 +13,14 @@ import polars as pl
 
 from polars_fe import _polars, checks, exprs
 from polars_fe.core.call import Call
-from polars_fe.core.resolve import Columns, Schema, no_such_column, select_names
-from polars_fe.core.step import Candidates
+from polars_fe.core.resolve import Columns, Schema, no_such_column
+from polars_fe.core.step import Candidates, candidate_names
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.base import Array, Learning, together
+from polars_fe.stats.base import Learning, together
 from polars_fe.stats.target import TASKS
 
 P = ParamSpec("P")
@@ -129,10 +130,7 @@ def columns_of(
     checks.require(isinstance(target, str | None), "target", "be the name of a column", target)
     if target is not None and target not in schema:
         raise no_such_column(target, schema)
-    if columns is None:
-        names = [name for name, dtype in schema.items() if name != target and suits(dtype)]
-    else:
-        names = select_names(columns, schema, () if target is None else (target,))
+    names = candidate_names(schema, columns, suits, [] if target is None else [target])
     return [ColumnNode(name, schema[name], source=True) for name in names]
 
 
@@ -145,7 +143,7 @@ def any_type(dtype: pl.DataType) -> bool:
 
 
 def check_types(columns: Iterable[ColumnNode], suits: Suits) -> None:
-    for x in columns:
+    for x in {id(x.dtype): x for x in reversed(list(columns))}.values():
         if not suits(x.dtype):
             raise FeatureError(
                 f"column {x.name!r}: it has a type that can't be scored this way; "

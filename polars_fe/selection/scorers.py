@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from polars_fe.errors import FeatureError
+from polars_fe.numerics import Array
+from polars_fe.numerics.least_squares import Problem, Regression, Split, subset_errors
+from polars_fe.numerics.searches import Refit
 from polars_fe.selection.estimators import Model, Rows, sklearn, standardized
 from polars_fe.selection.importances import importances
-from polars_fe.selection.least_squares import Problem, Regression, Split, subset_errors
-from polars_fe.selection.searches import Refit
-from polars_fe.stats.base import Array
 
 T = TypeVar("T")
 # Subsets are solved in blocks that stay in the processor's cache.

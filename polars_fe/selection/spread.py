@@ -8,16 +8,17 @@ import polars as pl
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.selection.score import Measure, any_type, each_column, score, score_table
-from polars_fe.stats.base import Array, Learning, ask
+from polars_fe.stats.base import Learning, ask
 from polars_fe.stats.moments import Moments
 from polars_fe.stats.tallies import Deviations, Missing, for_numpy
 
 
 def standard_deviations(c: Candidates) -> Learning[Array]:
     """NaN for a column with no values."""
-    spreads = yield from each_column(c.columns, lambda x: ask(Moments(), for_numpy(x)))
-    return np.array([spread.std[0] if spread.n[0] else np.nan for spread in spreads])
+    spread = yield from ask(Moments(), *map(for_numpy, c.columns))
+    return np.where(spread.weight[0] > 0, spread.std[0], np.nan)
 
 
 @score
@@ -52,13 +53,14 @@ def mean_abs_deviation(columns: Columns | None = None) -> Measure:
     """
 
     def deviation(x: ColumnNode) -> Learning[float]:
-        m = yield from ask(Moments(), for_numpy(x))
-        if not m.n[0]:
+        spread = yield from ask(Moments(), for_numpy(x))
+        weight, anchor, offset, std = (field.item() for field in spread)
+        if not weight:
             return np.nan
         # A power of two divides without rounding.
-        unit = float(np.ldexp(0.5, np.frexp(m.std[0])[1]))
-        total = yield from ask(Deviations(m.anchor[0], m.offset[0], unit), for_numpy(x))
-        return float(total[0] / m.n[0] * unit)
+        unit = float(np.ldexp(0.5, np.frexp(std)[1]))
+        total = yield from ask(Deviations(anchor, offset, unit), for_numpy(x))
+        return float(total[0] / weight * unit)
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         return score_table(c.columns, (yield from each_column(c.columns, deviation)))

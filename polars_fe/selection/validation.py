@@ -10,10 +10,10 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import ColumnNode
-from polars_fe.selection.least_squares import Problem, Split
+from polars_fe.numerics import Array
+from polars_fe.numerics.least_squares import Problem, Split
 from polars_fe.selection.score import check_types, ranked, score_table
-from polars_fe.stats.base import Array, Learning, both, known
+from polars_fe.stats.base import Learning, both, known
 from polars_fe.stats.cross_products import cross_products
 from polars_fe.stats.groups import Folds, learn_folds
 from polars_fe.stats.target import learn_target
@@ -35,12 +35,7 @@ def by_name(c: Candidates) -> Candidates:
 
 
 def folds_of(c: Candidates, ordered: bool) -> Learning[Folds | None]:
-    if ordered and isinstance(c.folds, ColumnNode) and c.folds.dtype in (pl.String, pl.Categorical):
-        raise FeatureError(
-            f"`ordered` needs folds with an order in time, but {c.folds.name!r} is text; "
-            "convert it to dates, numbers or an `Enum`"
-        )
-    folds = yield from known(None) if c.folds is None else learn_folds(c.folds)
+    folds = yield from known(None) if c.folds is None else learn_folds(c.folds, ordered=ordered)
     if folds and folds.size > _MOST_FOLDS:
         raise LimitError(f"`cv` may have up to {_MOST_FOLDS:,} fold labels, got {folds.size:,}")
     return folds

@@ -11,10 +11,11 @@ from polars_fe import checks
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.numerics.inflation import Elimination, inflation_factors
-from polars_fe.selection.least_squares import ALIASED, TIED, last_best
+from polars_fe.numerics.least_squares import ALIASED, TIED, last_best
 from polars_fe.selection.score import Measure, score, score_table
-from polars_fe.stats.base import Array, Learning
+from polars_fe.stats.base import Learning
 from polars_fe.stats.cross_products import cross_products, require_rows
 
 

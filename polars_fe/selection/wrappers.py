@@ -14,12 +14,12 @@ from polars_fe import checks, limits
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import LimitError
-from polars_fe.selection import searches
+from polars_fe.numerics import searches
+from polars_fe.numerics.least_squares import first_best, serial_blas
+from polars_fe.numerics.searches import Scorer, Subset
 from polars_fe.selection.estimators import MAX_ROWS, Model
-from polars_fe.selection.least_squares import first_best, serial_blas
 from polars_fe.selection.score import refuse_unused
 from polars_fe.selection.scorers import EstimatorScorer, LeastSquaresScorer
-from polars_fe.selection.searches import Scorer, Subset
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning
 

@@ -7,37 +7,68 @@ sent their summaries, so the planner can serve many learners with one scan.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from functools import wraps
+from typing import Any, ClassVar, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 
+P = ParamSpec("P")
 S = TypeVar("S")
 T = TypeVar("T")
-Array: TypeAlias = NDArray[Any]
 
-# Plain sums are so quick that shorter blocks would leave threads waiting for the interpreter.
-_BLOCK_ROWS = 1 << 18
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
 # Shorter chunks cost more in calls than joining them does.
 _LEAST_CHUNK_ROWS = 1 << 15
 
 
 class Batch(NamedTuple):
-    """Some rows of a statistic's inputs."""
+    """Some rows of the columns of a request, by their roles."""
 
-    columns: Sequence[pl.Series]
-    first_row: int
+    values: Sequence[pl.Series]
+    group: pl.Series | None = None
+    target: pl.Series | None = None
+    weight: pl.Series | None = None
+    first_row: int = 0
     # How many values the statistic may hold; None if this batch is all the data.
-    room: int | None
+    room: int | None = None
     # Whether it may use the streaming engine, which could wait forever inside a Polars callback.
     may_stream: bool = False
-    # Whether it has the threads to itself.
-    has_threads: bool = False
+    # Like `map`, but on several threads if the statistic has them to itself.
+    map: Mapper = map
+    # How many columns lie end to end in each of the `values`. Only a `ByColumn` gets several.
+    width: int = 1
+
+    @property
+    def rows(self) -> int:
+        return len(self.values[0]) // self.width
+
+    def column(self, at: int) -> pl.Series:
+        return self.values[at // self.width].slice(at % self.width * self.rows, self.rows)
+
+    def runs(self, most: int) -> Iterator[tuple[int, int, list[Array]]]:
+        """Where each run of rows starts, its length, and each series as `[column, row]`.
+
+        Runs follow the chunks, so that little is copied. Nulls become NaN.
+        """
+        rows, first = self.rows, self.values[0]
+        if self.width > 1 or rows <= _LEAST_CHUNK_ROWS:
+            yield 0, rows, [with_nans(series).reshape(self.width, rows) for series in self.values]
+            return
+        stop = 0
+        for length in (
+            first.chunk_lengths() if first.n_chunks() <= rows // _LEAST_CHUNK_ROWS else [rows]
+        ):
+            stop += length
+            for start in range(stop - length, stop, most):
+                own = min(most, stop - start)
+                yield start, own, [with_nans(s.slice(start, own))[None] for s in self.values]
 
 
 class Statistic(ABC, Generic[S]):
@@ -68,6 +99,23 @@ class Statistic(ABC, Generic[S]):
         return self
 
 
+class ByColumn(Statistic[S]):
+    """Summarizes each of any number of columns apart, in arrays whose last axis is the columns.
+
+    A scan hands it short columns many at a time, end to end, and long ones one by one.
+    """
+
+    splits = True
+
+    def side_by_side(self, parts: Sequence[S]) -> S:
+        """The summaries of some runs of columns, as one."""
+        if len(parts) == 1:
+            return parts[0]
+        tuples: Sequence[Any] = parts
+        joined: S = tuples[0]._make(np.concatenate(f, -1) for f in zip(*tuples, strict=True))
+        return joined
+
+
 class Query:
     """Asks for the inputs as a `LazyFrame`, for work that has no mergeable summary."""
 
@@ -75,16 +123,32 @@ class Query:
 
 
 class Aggregation(NamedTuple):
-    """Asks Polars for a user's aggregate of the inputs, whose last `keys` are grouped by."""
+    """Asks Polars for a user's aggregate of the values, in a table of `#value` and any `#group`."""
 
     expr: pl.Expr
-    keys: int
     label: str = "aggregate"
 
 
 class Request(NamedTuple):
+    """A statistic, and the columns that it reads, by their roles."""
+
     statistic: Statistic[Any] | Query | Aggregation
-    inputs: tuple[ColumnNode, ...]
+    values: tuple[ColumnNode, ...]
+    # Each row's group or fold, as a number from 0.
+    group: ColumnNode | None = None
+    # Each row's class, as a number from 0, or its target number; null where it is missing.
+    target: ColumnNode | None = None
+    # How many times each row counts. A summary's `rows` ignore it, and its `weight` sums it.
+    weight: ColumnNode | None = None
+
+    @property
+    def roles(self) -> dict[str, ColumnNode]:
+        nodes = {"group": self.group, "target": self.target, "weight": self.weight}
+        return {role: node for role, node in nodes.items() if node is not None}
+
+    @property
+    def inputs(self) -> tuple[ColumnNode, ...]:
+        return (*self.values, *self.roles.values())
 
 
 Learning: TypeAlias = Generator[list[Request], list[Any], T]
@@ -104,12 +168,33 @@ def has_failed(answers: Iterable[Any]) -> bool:
     return any(isinstance(answer, FeatureError) and answer is not UNANSWERED for answer in answers)
 
 
-def ask(statistic: Statistic[S], *inputs: ColumnNode) -> Learning[S]:
+def ask(
+    statistic: Statistic[S],
+    *values: ColumnNode,
+    group: ColumnNode | None = None,
+    target: ColumnNode | None = None,
+) -> Learning[S]:
     summary: S
-    (summary,) = yield [Request(statistic, inputs)]
+    (summary,) = yield [Request(statistic, values, group, target)]
     if isinstance(summary, FeatureError):
         raise summary
     return summary
+
+
+def learned_once(
+    learner: Callable[Concatenate[ColumnNode, P], Learning[T]],
+) -> Callable[Concatenate[ColumnNode, P], Learning[T]]:
+    """Keep a learner's result with its first argument, for all steps to share."""
+
+    @wraps(learner)
+    def once(node: ColumnNode, /, *args: P.args, **kwargs: P.kwargs) -> Learning[T]:
+        results: list[T] = node.remember((learner, *args, *kwargs.items()), list)
+        if not results:
+            # Learners that run side by side all take the result of the first to finish.
+            results.append((yield from learner(node, *args, **kwargs)))
+        return results[0]
+
+    return once
 
 
 def known(result: T) -> Learning[T]:
@@ -152,16 +237,6 @@ def floats(series: pl.Series) -> Array:
     )
 
 
-def float_blocks(series: pl.Series) -> Iterable[Array]:
-    """`floats`, in short runs that follow the chunks, so that little is copied at once."""
-    rows = len(series)
-    if 1 < series.n_chunks() <= rows // _LEAST_CHUNK_ROWS:
-        return (block for chunk in series.get_chunks() for block in float_blocks(chunk))
-    if rows <= _BLOCK_ROWS:
-        return [floats(series)]
-    return (floats(series.slice(start, _BLOCK_ROWS)) for start in range(0, rows, _BLOCK_ROWS))
-
-
 def with_nans(series: pl.Series) -> Array:
     """The numbers, with NaN for null. With no nulls they keep their type, which saves a copy."""
     if series.has_nulls():
@@ -171,8 +246,22 @@ def with_nans(series: pl.Series) -> Array:
 
 
 def without_codes(series: pl.Series) -> pl.Series:
-    """A `Categorical` as text, since its codes differ between processes; others as they are."""
-    return series.cast(pl.String) if series.dtype == pl.Categorical else series
+    """With text for any `Categorical`, however nested, since its codes differ between processes."""
+    dtype = series.dtype
+    return series.cast(_decoded(dtype)) if dtype.is_nested() or dtype == pl.Categorical else series
+
+
+def _decoded(dtype: Any) -> Any:
+    match dtype:
+        case pl.Categorical():
+            return pl.String()
+        case pl.List():
+            return pl.List(_decoded(dtype.inner))
+        case pl.Array():
+            return pl.Array(_decoded(dtype.inner), dtype.size)
+        case pl.Struct():
+            return pl.Struct({field.name: _decoded(field.dtype) for field in dtype.fields})
+    return dtype
 
 
 def finite(values: Array) -> Array:
@@ -180,7 +269,8 @@ def finite(values: Array) -> Array:
     return values if usable.all() else values[usable]
 
 
-def finite_by_group(series: pl.Series, groups: pl.Series) -> tuple[Array, Array]:
+def finite_by_group(series: pl.Series, groups: pl.Series | None) -> tuple[Array, Array]:
+    assert groups is not None
     values = with_nans(series).astype(float, copy=False)
     usable = np.isfinite(values) & groups.is_not_null().to_numpy()
     return values[usable], groups.fill_null(0).to_numpy()[usable].astype(np.intp)

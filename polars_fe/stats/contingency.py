@@ -11,7 +11,10 @@ import polars as pl
 from polars_fe import _polars, checks, limits
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Array, Batch, Learning, ask, both, known, with_nans
+from polars_fe.graph.operations import Bucketize
+from polars_fe.numerics import Array
+from polars_fe.numerics.association import Table
+from polars_fe.stats.base import Batch, Learning, ask, both, known, learned_once, with_nans
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
 from polars_fe.stats.moments import CACHED_ROWS
@@ -25,32 +28,6 @@ _FEW_EDGES = 64
 _COLUMNS_AT_THE_LIMIT = 40
 
 
-class Table(NamedTuple):
-    """The cells that aren't empty: their level of the feature, of the target, and their count.
-
-    Each level stands for `times[level]` categories that have the same counts.
-    """
-
-    level: Array
-    label: Array
-    n: Array
-    times: Array
-
-    @classmethod
-    def of_cells(cls, level: Array, label: Array, n: Array) -> Table:
-        return cls(level, label, n.astype(float), np.ones(int(level.max(initial=0)) + 1, int))
-
-    @classmethod
-    def of(cls, dense: Array) -> Table:
-        level, label = np.nonzero(dense)
-        return cls.of_cells(level, label, dense[level, label])
-
-    def margins(self) -> tuple[Array, Array]:
-        """The rows of one category of each level, and of each label."""
-        rows = self.n * self.times[self.level]
-        return np.bincount(self.level, self.n), np.bincount(self.label, rows)
-
-
 class Labels(NamedTuple):
     """The target as numbers below `size`, null where it is missing."""
 
@@ -60,14 +37,15 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BinnedCounts(Total):
-    """Takes numbers, then labels. One row per bin and one for missing; one column per label."""
+    """One row per bin and one for missing; one column per label."""
 
     edges: Array
     labels: int
     label = "contingency table"
 
     def summarize(self, batch: Batch) -> Array:
-        x, y = batch.columns
+        (x,), y = batch.values, batch.target
+        assert y is not None
         values = with_nans(x)
         labels, width = y.fill_null(self.labels).to_numpy(), self.labels + 1
         counts = np.zeros((len(self.edges) + 2) * width, np.int64)
@@ -132,14 +110,14 @@ def labels_of(target: Target, bins: int) -> Learning[Labels]:
     y = target.value
     if target.classes is not None:
         return Labels(y, len(target.classes))
-    if ("labels", bins) not in y.notes:
-        edges = yield from _edges(y, bins)
-        assert edges is not None
-        if ("labels", bins) not in y.notes:
-            index = _polars.bin_index(y.ref, pl.Series(edges)).cast(pl.UInt32)
-            y.notes["labels", bins] = Labels(y.derive(index, pl.UInt32()), len(edges) + 1)
-    labels: Labels = y.notes["labels", bins]
-    return labels
+    return (yield from _binned_labels(y, bins))
+
+
+@learned_once
+def _binned_labels(y: ColumnNode, bins: int) -> Learning[Labels]:
+    edges = yield from _edges(y, bins)
+    assert edges is not None
+    return Labels(y.derive(Bucketize(y.ref, pl.Series(edges)), pl.UInt32()), len(edges) + 1)
 
 
 def learn_labels(y: ColumnNode | None, task: Task, bins: int) -> Learning[Labels]:
@@ -168,7 +146,7 @@ def tabulate(x: ColumnNode, edges: Array | None, labels: Labels) -> Learning[Tab
     if edges is not None:
         checks.table_cells((len(edges) + 2) * labels.size, "its bins and the target's classes")
         statistic = BinnedCounts(edges, labels.size)
-        table = Table.of((yield from ask(statistic, as_quantity(x), labels.value)))
+        table = Table.of((yield from ask(statistic, as_quantity(x), target=labels.value)))
     else:
         table = yield from _category_table(x, labels)
     if not len(table.n):

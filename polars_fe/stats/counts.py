@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe import _polars, exprs, limits
+from polars_fe import _polars, limits
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.lowering import look_up
 from polars_fe.stats.base import Batch, Learning, Statistic, ask
 
 # Summaries wait to be added up until they have doubled and hold this many rows.
@@ -42,7 +43,7 @@ class Counts(Statistic[Tables]):
 
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
-        frame = _polars.frame_of([s.alias(n) for s, n in zip(batch.columns, names, strict=True)])
+        frame = _polars.frame_of([s.alias(n) for s, n in zip(batch.values, names, strict=True)])
         table = self._grouped(frame, pl.len().alias("n"), batch.may_stream)
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
@@ -123,7 +124,7 @@ def count_frequent(x: ColumnNode, held: int) -> Learning[Frequent]:
     table = tables.parts[0]
     if tables.error:
         candidates = table["category"].drop_nulls()
-        is_candidate = exprs.position(x.ref, x.dtype, candidates).is_not_null()
+        is_candidate = look_up(x.ref, x.dtype, candidates).is_not_null()
         candidate = x.derive(pl.when(is_candidate).then(x.ref), x.dtype)
         missing = x.derive(x.ref.is_null(), pl.Boolean())
         table = yield from count(Counts(("category", "missing")), candidate, missing)

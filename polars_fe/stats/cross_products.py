@@ -12,8 +12,9 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, finite, together, with_nans
-from polars_fe.stats.moments import typical
+from polars_fe.numerics import Array
+from polars_fe.numerics.spread import typical
+from polars_fe.stats.base import Batch, Learning, Statistic, ask, finite, together, with_nans
 from polars_fe.stats.tallies import for_numpy, runs_for_numpy
 from polars_fe.stats.target import Target
 
@@ -206,24 +207,23 @@ def _complete(
 
 @dataclass(frozen=True)
 class CrossProducts(Statistic[Crossed]):
-    """Takes the columns, then the `target` if there is one, then the numbers of any `groups`.
+    """Of the values and then any target, in each of the request's `groups` if it has any.
 
     A target of `classes` stands for one indicator per class. Rows with a null target or group take
     no part.
     """
 
-    target: bool = False
     classes: int = 0
     groups: int = 0
     label = "cross-products"
     splits = True
 
     def summarize(self, batch: Batch) -> Crossed:
-        columns = list(batch.columns)
-        roles = columns[len(columns) - self.target - bool(self.groups) :]
+        roles = [series for series in (batch.target, batch.group) if series is not None]
+        columns = [*batch.values, *roles[: batch.target is not None]]
         present = [series.is_not_null().to_numpy() for series in roles if series.has_nulls()]
         rows = np.flatnonzero(np.all(present, axis=0)) if present else None
-        members = self._members(columns.pop(), rows) if self.groups else [rows]
+        members = [rows] if batch.group is None else self._members(batch.group, rows)
         holes = any(series.has_nulls() for series in columns)
         arrays = list(map(with_nans, columns))
         parts = [_complete(arrays, rows, self.classes, holes=holes) for rows in members]
@@ -257,9 +257,8 @@ def cross_products(
     width = len(columns) + (classes or target is not None)
     what = f"the products of {width:,} columns" + (f" in {groups:,} groups" if by else "")
     checks.table_cells(groups * width**2, what)
-    roles = [value for value in (target.value if target else None, by) if value]
-    statistic = CrossProducts(target is not None, classes, groups if by else 0)
-    products, missing = yield from ask(statistic, *map(for_numpy, columns), *roles)
+    statistic, y = CrossProducts(classes, groups if by else 0), target.value if target else None
+    products, missing = yield from ask(statistic, *map(for_numpy, columns), group=by, target=y)
     return Crossed(products.in_units(products.unit.max(0)), missing[: len(columns)])
 
 
@@ -288,8 +287,8 @@ class PairwiseProducts(Statistic[Products]):
     splits = True
 
     def summarize(self, batch: Batch) -> Products:
-        arrays = list(map(with_nans, batch.columns))
-        holes = any(series.has_nulls() for series in batch.columns)
+        arrays = list(map(with_nans, batch.values))
+        holes = any(series.has_nulls() for series in batch.values)
         return (None if holes else _products(arrays)) or _pairwise(arrays)
 
     def merge(self, left: Products, right: Products) -> Products:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 
 import polars as pl
 
 from polars_fe import exprs
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ROW_NUMBER, ColumnNode
-from polars_fe.stats.base import Learning
+from polars_fe.graph.lowering import positions
+from polars_fe.graph.operations import Check, LookUp
+from polars_fe.stats.base import Learning, learned_once
 from polars_fe.stats.counts import Counts, as_category, count
+
+# Text whose order is that of time: 2024, 2024-03, 2024-03-09, 2024-Q1 or 2024-W09.
+_ISO_PERIOD = r"^\d{4}(-(0\d|1[012])(-\d\d)?|-?Q\d|-?W\d\d)?$"
 
 
 class Groups:
@@ -27,68 +34,88 @@ class Groups:
         for key, values in zip(keys[1:], table.get_columns()[1:], strict=True):
             code, codes = _numbered(key, values)
             pairs = number.derive(exprs.paired(number.ref, code.ref), pl.Int64(), code)
-            number, known = _numbered(
-                pairs, pl.select(exprs.paired(pl.lit(known), pl.lit(codes)))[:, 0]
-            )
+            both = pl.select(exprs.paired(pl.lit(known), pl.lit(codes))).to_series()
+            number, known = _numbered(pairs, both)
         self.number = number.derive(number.ref.fill_null(self.size), pl.UInt32())
 
 
 def _numbered(x: ColumnNode, values: pl.Series) -> tuple[ColumnNode, pl.Series]:
     """The place among the distinct values: of each row of the data, and of each of `values`."""
     distinct = values.unique().sort(nulls_last=True)
-    places = values.to_frame("v").select(exprs.position(pl.col("v"), values.dtype, distinct))
-    return x.derive(exprs.position(x.ref, x.dtype, distinct), pl.UInt32()), places[:, 0]
+    number = x.derive(LookUp(x.ref, x.dtype, distinct), pl.UInt32())
+    return number, positions(values, distinct)
 
 
-def learn_groups(keys: Sequence[ColumnNode]) -> Learning[Groups]:
-    notes, name = keys[0].notes, ("groups", *keys)
-    if name not in notes:
-        names = tuple(f"#key{i}" for i in range(len(keys)))
-        table = yield from count(Counts(names), *map(as_category, keys))
-        if name not in notes:
-            notes[name] = Groups(keys, table.drop("n"))
-    groups: Groups = notes[name]
-    return groups
+@learned_once
+def learn_groups(first: ColumnNode, *more: ColumnNode) -> Learning[Groups]:
+    keys = [first, *more]
+    names = tuple(f"#key{i}" for i in range(len(keys)))
+    table = yield from count(Counts(names), *map(as_category, keys))
+    return Groups(keys, table.drop("n"))
 
 
+@dataclass(frozen=True, eq=False)
 class Folds:
     """Each row's fold, from a column of `labels` or else from the row's place in the data."""
 
-    def __init__(self, size: int, number: ColumnNode, labels: pl.Series | None = None) -> None:
-        self.size, self.number, self.labels = size, number, labels
+    size: int
+    number: ColumnNode
+    labels: pl.Series | None = None
+    # Set in pipelines that were saved in format 1.
+    rotated: bool = False
 
-    @classmethod
-    def counted(cls, size: int) -> Folds:
-        # Each block of `size` rows holds every fold once. A scrambled rotation keeps periodic
-        # data from lining up with the folds.
-        if ("folds", size) not in ROW_NUMBER.notes:
-            bits = (ROW_NUMBER.ref // size + 1) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
-            mixed = ROW_NUMBER.derive(bits, pl.UInt64())
-            again = mixed.ref.xor(mixed.ref // 2**32) * pl.lit(0xD1342543DE82EF95, pl.UInt64)
-            fold = ((ROW_NUMBER.ref + again // 2**40) % size).cast(pl.UInt32)
-            ROW_NUMBER.notes["folds", size] = cls(size, mixed.derive(fold, pl.UInt32(), ROW_NUMBER))
-        folds: Folds = ROW_NUMBER.notes["folds", size]
-        return folds
+    @staticmethod
+    @cache
+    def counted(size: int, *, rotated: bool = False) -> Folds:
+        """Each row draws its fold by itself, so that no order of the rows can line up with them.
 
-    @classmethod
-    def labelled(cls, x: ColumnNode, labels: pl.Series) -> Folds:
+        The first rows take one fold each, so that none is empty. `rotated` folds come once in each
+        run of `size` rows, which tells a sorted row's target from its neighbours'.
+        """
+        row = ROW_NUMBER.ref
+        bits = ROW_NUMBER.derive(((row // size if rotated else row) + 1) * _odd(0), pl.UInt64())
+        for multiplier in (1,) if rotated else (1, 2):
+            bits = bits.derive(bits.ref.xor(bits.ref // 2**32) * _odd(multiplier), pl.UInt64())
+        draw = bits.ref // 2**40
+        fold = row + draw if rotated else pl.when(row < size).then(row).otherwise(draw)
+        number = bits.derive((fold % size).cast(pl.UInt32), pl.UInt32(), ROW_NUMBER)
+        return Folds(size, number, None, rotated)
+
+    @staticmethod
+    def labelled(x: ColumnNode, labels: pl.Series) -> Folds:
         x = as_category(x)
-        place = x.derive(exprs.position(x.ref, x.dtype, labels), pl.UInt32())
+        place = x.derive(LookUp(x.ref, x.dtype, labels), pl.UInt32())
         message = f"`training=True` needs the fold labels that the fit saw in {x.name!r}"
         shown = x.ref.cast(pl.String).fill_null("null")
-        number = exprs.checked(place.ref, bad=place.ref.is_null(), shown=shown, message=message)
-        return cls(len(labels), place.derive(number, pl.UInt32(), x), labels)
+        check = Check(place.ref, place.ref.is_null(), shown, message)
+        return Folds(len(labels), place.derive(check, pl.UInt32(), x), labels)
 
 
-def learn_folds(folds: int | ColumnNode) -> Learning[Folds]:
+def _odd(which: int) -> pl.Expr:
+    return pl.lit((0x9E3779B97F4A7C15, 0xD1342543DE82EF95, 0xBF58476D1CE4E5B9)[which], pl.UInt64)
+
+
+def learn_folds(folds: int | ColumnNode, *, ordered: bool = False) -> Learning[Folds]:
     if not isinstance(folds, ColumnNode):
         return Folds.counted(folds)
+    learned = yield from _labelled_folds(folds)
+    assert learned.labels is not None
+    if ordered and folds.dtype in (pl.String, pl.Categorical):
+        labels = learned.labels
+        if not labels.str.contains(_ISO_PERIOD).all() or labels.str.len_bytes().n_unique() > 1:
+            raise FeatureError(
+                f"`ordered=True` needs the order in time of the labels in {folds.name!r}, which "
+                "text doesn't tell; convert them to dates, to numbers, or to an `Enum` that lists "
+                f"them in order, got {labels.head(3).to_list()}"
+            )
+    return learned
+
+
+@learned_once
+def _labelled_folds(folds: ColumnNode) -> Learning[Folds]:
     labels = (yield from count(Counts(("fold",)), as_category(folds)))["fold"]
     if labels.has_nulls():
         raise FeatureError(f"the fold column {folds.name!r} has missing values; label every row")
     if len(labels) < 2:
         raise FeatureError(f"the fold column {folds.name!r} needs two labels, got {len(labels)}")
-    if "folds" not in folds.notes:
-        folds.notes["folds"] = Folds.labelled(folds, labels)
-    shared: Folds = folds.notes["folds"]
-    return shared
+    return Folds.labelled(folds, labels)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Array, Batch, Learning, Statistic, ask, scrambled, without_codes
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Batch, Learning, Statistic, ask, scrambled, without_codes
 
 _LAST_KEY = 2**64 - 1
 # A key, its count and the work of sorting them take as much memory as this many numbers.
@@ -36,7 +37,8 @@ class KeyCounts(Statistic[Keys]):
     holds_values = True
 
     def summarize(self, batch: Batch) -> Keys:
-        x, y = batch.columns
+        (x,), y = batch.values, batch.target
+        assert y is not None
         hashes = without_codes(x).hash().to_numpy()
         keys = scrambled(hashes) << np.uint64(self.class_bits) | y.fill_null(0).to_numpy()
         keys = keys[(keys >= self.first) & y.is_not_null().to_numpy()]
@@ -97,7 +99,7 @@ def count_profiles(
     """Each cell's level, class and count; and how many categories each level stands for."""
     class_bits, first, parts = (classes - 1).bit_length(), 0, []
     while first <= _LAST_KEY:
-        runs, last, _ = yield from ask(KeyCounts(first, class_bits), x, y)
+        runs, last, _ = yield from ask(KeyCounts(first, class_bits), x, target=y)
         parts.append(_profiles(*_added_up(runs), class_bits))
         first = last + 1
     widths, labels, counts, times = map(np.concatenate, zip(*parts, strict=True))

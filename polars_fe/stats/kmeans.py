@@ -9,11 +9,11 @@ import numpy as np
 
 from polars_fe import checks
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.numerics.kmeans import cluster_starts
 from polars_fe.numerics.ranks import ordered
 from polars_fe.numerics.runs import runs_by_length
 from polars_fe.stats.base import (
-    Array,
     Batch,
     Learning,
     Statistic,
@@ -47,11 +47,11 @@ class CellContents(Statistic[Contents]):
 
     def summarize(self, batch: Batch) -> Contents:
         if self.starts.dtype == complex:
-            values, group = finite_by_group(*batch.columns)
+            values, group = finite_by_group(batch.values[0], batch.group)
             keys = ordered(group + 1j * values)
             values, starts = keys.imag, self.starts.imag
         else:
-            values = keys = ordered(finite(floats(batch.columns[0])))
+            values = keys = ordered(finite(floats(batch.values[0])))
             starts = self.starts
         first = keys.searchsorted(self.starts)
         n = np.diff(first, append=len(keys))
@@ -83,7 +83,7 @@ def cluster_edges(
     even = values[:, :1] * (1 - _LEVELS) + values[:, -1:] * _LEVELS
     starts = np.hstack([values, np.clip(even, values[:, :1], values[:, -1:])])
     keys = np.unique(present[:, None] + 1j * starts if groups else starts)
-    cells = yield from ask(CellContents(keys), x, *([number] if number else []))
+    cells = yield from ask(CellContents(keys), x, group=number)
     filled = np.flatnonzero(cells.n)
     keys, cells = keys[filled], Contents(*(field[filled] for field in cells))
     means = np.clip((keys.imag if groups else keys) + cells.excess / cells.n, cells.low, cells.high)

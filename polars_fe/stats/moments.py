@@ -1,161 +1,128 @@
-"""Counts, means, spreads and extremes of finite values, overall or by group."""
+"""Means, spreads, totals and extremes of finite values: overall, by group or by class."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from polars_fe.stats.base import (
-    Array,
-    Batch,
-    Statistic,
-    finite,
-    finite_by_group,
-    float_blocks,
-    floats,
-)
+from polars_fe.numerics import Array
+from polars_fe.numerics.spread import Adder, RunningSpread, Spread, spread_by_group
+from polars_fe.stats.base import Batch, ByColumn, finite, finite_by_group, floats, with_nans
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
-# BLAS has the least overhead, but starts threads of its own for more values than this.
-_MOST_DOTTED = 10_000
-# An anchor whose squared distance from the mean is more variances than this costs too many digits.
-_MOST_CANCELLED = 1e3
+# Plain sums are so quick that shorter runs would leave threads waiting for the interpreter.
+_RUN_ROWS = 1 << 18
+# With indicators of classes beside it, such a run stays in cache, and BLAS starts no threads.
+_RUN_ROWS_BY_CLASS = 49_152
 
 
-class Spread(NamedTuple):
-    """One entry per group.
-
-    The mean is `anchor + offset`, with a data value as the anchor: so a large offset costs no
-    digits, and a constant has a spread of exactly zero.
-    """
-
-    n: Array
-    anchor: Array
-    offset: Array
-    std: Array
-
-    @property
-    def mean(self) -> Array:
-        mean: Array = self.anchor + self.offset
-        return mean
+def _runs(batch: Batch, classes: int) -> Iterator[tuple[Adder, list[Array]]]:
+    """Runs of rows, as a matrix for each series of the batch, and what sums them by class."""
+    labels = None if batch.target is None else batch.target.fill_null(classes).to_numpy()
+    for start, rows, matrices in batch.runs(_RUN_ROWS if labels is None else _RUN_ROWS_BY_CLASS):
+        yield Adder(rows, None if labels is None else labels[start:][:rows], classes), matrices
 
 
 @dataclass(frozen=True)
-class Moments(Statistic[Spread]):
-    """Takes the values, then their group numbers if `groups` is set."""
+class Moments(ByColumn[Spread]):
+    """By the request's `group`, or the class of its `target`, if it has so many `groups`."""
 
     groups: int = 0
     label = "moments"
-    splits = True
 
     def summarize(self, batch: Batch) -> Spread:
-        if self.groups:
-            return spread_by_group(*finite_by_group(*batch.columns), self.groups)
-        if spread := _plain_spread(float_blocks(batch.columns[0])):
-            return spread
-        values = finite(floats(batch.columns[0]))
-        return spread_by_group(values, np.zeros(len(values), np.intp), 1)
+        size = self.groups or 1
+
+        def careful(series: pl.Series) -> Spread:
+            by = batch.target if batch.group is None else batch.group
+            if by is not None:
+                return spread_by_group(*finite_by_group(series, by), size)
+            values = finite(floats(series))
+            return spread_by_group(values, np.zeros(len(values), np.intp), 1)
+
+        # Groups may lie far apart, so that no anchor would suit them all.
+        if batch.group is not None:
+            each = (careful(batch.column(at)) for at in range(batch.width * len(batch.values)))
+            return Spread(*(np.stack(field, 1) for field in zip(*each, strict=True)))
+        running: list[RunningSpread] = []
+        for adder, matrices in _runs(batch, size):
+            running = running or [RunningSpread(matrix, size) for matrix in matrices]
+            for sums, matrix in zip(running, matrices, strict=True):
+                sums.add(matrix, adder)
+        return self.side_by_side(
+            [
+                sums.result(lambda at: careful(batch.column(place * batch.width + at)))  # noqa: B023
+                for place, sums in enumerate(running)
+            ]
+        )
 
     def merge(self, left: Spread, right: Spread) -> Spread:
-        n = left.n + right.n
-        share = right.n / np.maximum(n, 1)
-        anchor = np.where(left.n > 0, left.anchor, right.anchor)
-        gap = np.where(right.n > 0, (right.anchor - anchor) + (right.offset - left.offset), 0)
-        within = np.hypot(left.std * np.sqrt(1 - share), right.std * np.sqrt(share))
-        std = np.hypot(within, gap * np.sqrt(share * (1 - share)))
-        return Spread(n, anchor, left.offset + gap * share, std)
+        return left.merged(right)
 
 
-def typical(values: Array) -> float:
-    """A data value that is unlikely to be an outlier."""
-    few = sorted(values[:: max(len(values) // 4, 1)].tolist())
-    return float(few[len(few) // 2])
+class Totals(NamedTuple):
+    """Each field is shaped `[class, column]`. `least` is the lowest value if any is negative."""
+
+    weight: Array
+    total: Array
+    least: Array
 
 
-def _sums(values: Array) -> tuple[float, float]:
-    if len(values) <= _MOST_DOTTED:
-        return float(np.add.reduce(values)), float(values.dot(values))
-    return float(np.einsum("i->", values)), float(np.einsum("i,i", values, values))
+@dataclass(frozen=True)
+class ClassTotals(ByColumn[Totals]):
+    classes: int
+    label = "totals by class"
 
+    def summarize(self, batch: Batch) -> Totals:
+        parts = np.zeros((len(batch.values), 3, self.classes, batch.width))
+        for adder, matrices in _runs(batch, self.classes):
+            for (weight, total, least), matrix in zip(parts, matrices, strict=True):
+                matrix, sizes, sums = adder.usable(matrix.astype(float, copy=False))
+                weight += sizes
+                total += sums
+                if not matrix.min(initial=0) >= 0:
+                    matrix = np.where(np.isfinite(matrix) & adder.counts_row, matrix, 0)
+                    np.minimum(least, matrix.min(1), out=least)
+        return self.side_by_side([Totals(*part) for part in parts])
 
-def _plain_spread(blocks: Iterable[Array]) -> Spread | None:
-    """One quick pass. None if there are no values, or the squares overflow or vanish."""
-    n, anchor, total, squares = 0, 0.0, 0.0, 0.0
-    for block in blocks:
-        if not n and len(block):
-            anchor = _anchor_for(block)
-            if not math.isfinite(anchor) and len(block := finite(block)):
-                anchor = typical(block)
-        gaps = block - anchor if anchor else block
-        own_total, own_squares = _sums(gaps)
-        if not math.isfinite(own_squares):
-            block = finite(block)
-            own_total, own_squares = _sums(gaps := block - anchor)
-        if not math.isfinite(own_squares) or (own_squares < 1e-280 and gaps.any()):
-            return None
-        n, total, squares = n + len(block), total + own_total, squares + own_squares
-    if not n or not math.isfinite(squares):
-        return None
-    offset = total / n
-    variance = max(squares / n - offset * offset, 0.0)
-    if offset * offset > _MOST_CANCELLED * variance:
-        return None
-    fields = np.array([n, anchor, offset, math.sqrt(variance)])
-    return Spread(fields[:1], fields[1:2], fields[2:3], fields[3:])
-
-
-def _anchor_for(values: Array) -> float:
-    """A typical value; or zero, which saves a subtraction, if many values lie around it."""
-    if len(values) < CACHED_ROWS:
-        return typical(values)
-    _, low, middle, high, _ = sorted(values[:: len(values) // 5][:5].tolist())
-    return 0.0 if abs(middle) < 8 * (high - low) < math.inf else middle
-
-
-def spread_by_group(values: Array, group: Array, groups: int) -> Spread:
-    n = np.bincount(group, minlength=groups).astype(float)
-    anchor = np.zeros(groups)
-    anchor[group] = values
-    gaps = values - anchor[group]
-    # Work in units of each group's widest gap, so that squares neither overflow nor vanish.
-    unit = np.full(groups, np.finfo(float).tiny)
-    np.maximum.at(unit, group, np.abs(gaps))
-    unit = np.ldexp(1.0, np.frexp(unit)[1] - 1)
-    gaps /= unit[group]
-    offset = np.bincount(group, gaps, groups) / np.maximum(n, 1)
-    gaps -= offset[group]
-    variance = np.bincount(group, gaps * gaps, groups) / np.maximum(n, 1)
-    return Spread(n, anchor, offset * unit, np.sqrt(variance) * unit)
+    def merge(self, left: Totals, right: Totals) -> Totals:
+        least = np.minimum(left.least, right.least)
+        return Totals(left.weight + right.weight, left.total + right.total, least)
 
 
 class Range(NamedTuple):
-    """One entry per group; `low` exceeds `high` where there are no values."""
+    """Each field is shaped `[group, column]`; `low` exceeds `high` where there are no values."""
 
     low: Array
     high: Array
 
 
 @dataclass(frozen=True)
-class Extremes(Statistic[Range]):
+class Extremes(ByColumn[Range]):
     groups: int = 0
     label = "extremes"
-    splits = True
 
     def summarize(self, batch: Batch) -> Range:
-        if self.groups:
-            return range_by_group(*finite_by_group(*batch.columns), self.groups)
-        (series,) = batch.columns
-        # Polars skips nulls and NaN here, so only infinities need a second look.
-        ends: list[Any] = [series.min(), series.max()]
-        if ends[0] is None or not (math.isfinite(ends[0]) and math.isfinite(ends[1])):
-            values = finite(floats(series))
-            ends = [values.min(initial=np.inf), values.max(initial=-np.inf)]
-        return Range(*np.array(ends, float)[:, None])
+        if batch.group is not None:
+            columns = (finite_by_group(batch.column(at), batch.group) for at in range(batch.width))
+            each = (range_by_group(*column, self.groups) for column in columns)
+            return Range(*(np.stack(field, 1) for field in zip(*each, strict=True)))
+        (series,) = batch.values
+        if batch.width == 1:
+            # Polars skips nulls and NaN here, so only infinities need a second look.
+            ends: list[Any] = [series.min(), series.max()]
+            if ends[0] is not None and math.isfinite(ends[0]) and math.isfinite(ends[1]):
+                return Range(*np.array(ends, float)[:, None, None])
+        matrix = with_nans(series).astype(float, copy=False).reshape(batch.width, -1)
+        matrix = matrix if np.isfinite(matrix.sum()) else np.where(np.isinf(matrix), np.nan, matrix)
+        low = np.fmin.reduce(matrix, 1, initial=np.inf)
+        return Range(low[None], np.fmax.reduce(matrix, 1, initial=-np.inf)[None])
 
     def merge(self, left: Range, right: Range) -> Range:
         return Range(np.minimum(left.low, right.low), np.maximum(left.high, right.high))

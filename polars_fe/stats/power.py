@@ -15,9 +15,9 @@ import numpy as np
 
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.numerics.power import Curves, fit_curves
 from polars_fe.stats.base import (
-    Array,
     Batch,
     Learning,
     Statistic,
@@ -56,11 +56,11 @@ class LogGrid(Statistic[Grid]):
 
     def summarize(self, batch: Batch) -> Grid:
         if self.groups:
-            values, group = finite_by_group(*batch.columns)
+            values, group = finite_by_group(batch.values[0], batch.group)
             logs, parts = self._logs(values), 2 * group + (values < 0)
             ends = range_by_group(logs, parts, 2 * self.groups)
             return _binned(parts, logs, None, None, ends, self.cells)
-        values = finite(floats(batch.columns[0]))
+        values = finite(floats(batch.values[0]))
         grids = []
         for start in range(0, len(values) or 1, CACHED_ROWS):
             block = values[start : start + CACHED_ROWS]
@@ -125,14 +125,19 @@ def _binned(
 
 
 def power_curves(
-    x: ColumnNode, signed: bool, lmbda: float | None, scaled: bool, groups: int, *number: ColumnNode
+    x: ColumnNode,
+    signed: bool,
+    lmbda: float | None,
+    scaled: bool,
+    groups: int,
+    number: ColumnNode | None = None,
 ) -> Learning[Curves]:
     """One entry for each group, or one for all rows if `groups` is 0."""
-    grid = yield from ask(LogGrid(signed, groups), x, *number)
+    grid = yield from ask(LogGrid(signed, groups), x, group=number)
     if not groups and not len(grid.n):
         raise no_values()
     curves, is_coarse = fit_curves(grid[:4], grid.ends, lmbda, scaled=scaled)
     if is_coarse and (cells := _FINE // (groups or 1)) > _COARSE:
-        grid = yield from ask(LogGrid(signed, groups, cells), x, *number)
+        grid = yield from ask(LogGrid(signed, groups, cells), x, group=number)
         curves, _ = fit_curves(grid[:4], grid.ends, lmbda, scaled=scaled)
     return curves

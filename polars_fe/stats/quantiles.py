@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.numerics.ranks import (
     brackets,
     covered,
@@ -29,7 +30,6 @@ from polars_fe.numerics.ranks import (
     ranks_around,
 )
 from polars_fe.stats.base import (
-    Array,
     Batch,
     Learning,
     Statistic,
@@ -93,13 +93,13 @@ class Cells(Statistic[CellCounts]):
     def summarize(self, batch: Batch) -> CellCounts:
         # If all the data is here, finish the search, as this runs on a thread of its own.
         if not self.groups:
-            series = batch.columns[0]
+            series = batch.values[0]
             if batch.room is not None:
                 return self._counted(*self._worth_sorting(series), batch.room)
             assert self.levels is not None
-            size, found = select_finite(series, self.levels, self._ranks_for, batch.has_threads)
+            size, found = select_finite(series, self.levels, self._ranks_for, batch.map)
             return self._answered(np.array([size]), found)
-        values, group = finite_by_group(*batch.columns)
+        values, group = finite_by_group(batch.values[0], batch.group)
         sizes = np.bincount(group, minlength=self.groups)
         keys = np.empty(len(values), complex)
         keys.real, keys.imag = group, values
@@ -209,16 +209,15 @@ def quantiles(
     With `shrink`, a group with fewer values than levels gets one evenly spaced level per value,
     and repeats its largest.
     """
-    inputs = (x,) if group is None else (x, group)
     whole = Cells(
         np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
     )
-    counts = yield from ask(whole, *inputs)
+    counts = yield from ask(whole, x, group=group)
     n = counts.sizes
     ranks, lower, upper, share = _places(n, levels, shrink)
     found = counts.answer
     if found is None:
-        settling = _settle(counts, ranks, whole, inputs)
+        settling = _settle(counts, ranks, whole, x, group)
         del counts
         found = yield from settling
     numbers = found.imag if groups else found
@@ -229,7 +228,7 @@ def quantiles(
 
 
 def _settle(
-    counts: CellCounts, ranks: Array, whole: Cells, inputs: tuple[ColumnNode, ...]
+    counts: CellCounts, ranks: Array, whole: Cells, x: ColumnNode, group: ColumnNode | None
 ) -> Learning[Array]:
     """Scan until the value at each rank is known. One scan's sample is freed before the next."""
     found = np.empty(len(ranks), whole.edges.dtype)
@@ -243,7 +242,7 @@ def _settle(
             # A first aim that missed came from the top rows; the presample is a fair sample by now.
             cells = whole if is_first and search.missed else search.next_cells()
             del search, counts
-            counts = yield from ask(cells, *inputs)
+            counts = yield from ask(cells, x, group=group)
             is_first = False
     return found
 

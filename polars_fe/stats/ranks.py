@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 
 from polars_fe import _polars
+from polars_fe.numerics import Array
 from polars_fe.numerics.ranks import brackets, ordered
-from polars_fe.scan.threads import in_parallel
-from polars_fe.stats.base import Array, finite, floats
+from polars_fe.stats.base import Mapper, finite, floats
 
 # Brackets pay for a few levels of a long column, if ties don't put much of it inside them.
 _LEAST_BRACKETED, _MOST_LEVELS, _MOST_INSIDE = 300_000, 4, 0.25
@@ -48,7 +48,7 @@ class Bracketed(NamedTuple):
     skipped: Array
 
 
-def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = False) -> Bracketed:
+def bracketed(series: pl.Series, lows: Array, highs: Array, mapper: Mapper = map) -> Bracketed:
     """Keep what lies in some closed brackets. Polars' masks are bits, and beat NumPy's by half."""
 
     def of_block(start: int) -> tuple[list[int], pl.Series]:
@@ -59,7 +59,7 @@ def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = Fals
         return [block.count(), *(int(mask.sum()) for mask in under)], block.filter(inside)
 
     starts = range(0, len(series) or 1, _BLOCK_ROWS)
-    counts, parts = zip(*(in_parallel if threads else map)(of_block, starts), strict=True)
+    counts, parts = zip(*mapper(of_block, starts), strict=True)
     size, *below = np.sum(counts, axis=0)
     kept = pl.concat(parts, rechunk=True)
     kept_below = [int(_polars.is_below(kept, low).sum()) for low in lows]
@@ -67,11 +67,11 @@ def bracketed(series: pl.Series, lows: Array, highs: Array, threads: bool = Fals
 
 
 def select_finite(
-    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], threads: bool
+    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], mapper: Mapper
 ) -> tuple[int, Array]:
     """The number of finite values, and the values at the ranks, which lie at about the levels."""
     if len(series) >= _LEAST_BRACKETED and len(levels) <= _MOST_LEVELS:
-        found = _select_in_brackets(series, levels, ranks_for, threads)
+        found = _select_in_brackets(series, levels, ranks_for, mapper)
         if found:
             return found
     if series.dtype == pl.Float64 and levels[0] == 0 and levels[-1] == 1:
@@ -84,7 +84,7 @@ def select_finite(
 
 
 def _select_in_brackets(
-    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], threads: bool
+    series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], mapper: Mapper
 ) -> tuple[int, Array] | None:
     """None if brackets would save little, or if one misses."""
     sample = np.sort(finite(floats(series.gather_every(_SAMPLE_STRIDE))))
@@ -94,7 +94,7 @@ def _select_in_brackets(
     inside = sample.searchsorted(highs, "right") - sample.searchsorted(lows)
     if inside.sum() >= _MOST_INSIDE * len(sample):
         return None
-    size, kept, skipped = bracketed(series, lows, highs, threads)
+    size, kept, skipped = bracketed(series, lows, highs, mapper)
     ranks = ranks_for(size)
     own = np.abs(ranks[:, None] - levels * (size - 1)).argmin(1)
     places = ranks - skipped[own]

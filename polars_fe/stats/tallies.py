@@ -10,18 +10,18 @@ import polars as pl
 
 from polars_fe import exprs
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics import Array
 from polars_fe.stats.base import (
-    Array,
     Batch,
     Statistic,
     finite,
-    float_blocks,
     scrambled,
     without_codes,
 )
 
 # A look at this many rows tells most columns with many values from those with few.
 _GLANCE = 4096
+_BEYOND_NUMPY = {pl.Decimal, pl.Int128, pl.UInt128, pl.Float16, pl.Null}
 _PLAIN_INTEGERS = (pl.UInt8, pl.Int8, pl.Int32, pl.Int64)
 
 
@@ -42,7 +42,7 @@ class Missing(Total):
     label = "missing values"
 
     def summarize(self, batch: Batch) -> Array:
-        (series,) = batch.columns
+        (series,) = batch.values
         nans = series.is_nan().sum() if series.dtype.is_float() else 0
         return np.array([series.null_count() + nans, len(series)])
 
@@ -57,10 +57,10 @@ class Deviations(Total):
     label = "deviations"
 
     def summarize(self, batch: Batch) -> Array:
-        return np.array([sum(map(self._of_block, float_blocks(batch.columns[0])))])
+        return np.array([sum(self._of_run(values[0]) for _, _, (values,) in batch.runs(1 << 18))])
 
-    def _of_block(self, values: Array) -> float:
-        gaps = finite(values) - self.anchor
+    def _of_run(self, values: Array) -> float:
+        gaps = np.subtract(finite(values), self.anchor, dtype=float)
         gaps -= self.offset
         gaps /= self.unit
         return float(np.abs(gaps, out=gaps).sum())
@@ -68,13 +68,13 @@ class Deviations(Total):
 
 @dataclass(frozen=True)
 class FewValues(Statistic[pl.Series]):
-    """The sorted distinct values, null too; or just `most + 1` of them if there are more."""
+    """The sorted distinct values, with any null last; just `most + 1` if there are more."""
 
     most: int
     label = "distinct values"
 
     def summarize(self, batch: Batch) -> pl.Series:
-        (series,) = batch.columns
+        (series,) = batch.values
         if series.dtype in _PLAIN_INTEGERS and not series.has_nulls() and len(series):
             # The ends say it all for indicators, which come by the hundred, and binary targets.
             flags = series.to_numpy()
@@ -85,16 +85,21 @@ class FewValues(Statistic[pl.Series]):
             ):
                 return pl.Series(series.name, np.array([low, high][: 1 + int(high - low)]))
         seen = self._distinct(series.head(_GLANCE + self.most))
-        return seen if len(seen) > self.most else self._distinct(series)
+        is_final = len(seen) > self.most or len(series) <= _GLANCE + self.most
+        return seen if is_final else self._distinct(series)
 
     def merge(self, left: pl.Series, right: pl.Series) -> pl.Series:
         return self._distinct(pl.concat([left, right]))
 
     def _distinct(self, series: pl.Series) -> pl.Series:
-        values = without_codes(series.unique())
+        # On a few rows, counting costs less than the query that `unique` runs.
+        is_short = len(series) < 2 * _GLANCE
+        values = without_codes(
+            series.value_counts(name="#n").to_series() if is_short else series.unique()
+        )
         if values.dtype.is_float():
             values = values.fill_nan(None).unique()
-        return values.sort().head(self.most + 1).rechunk()
+        return values.sort(nulls_last=True).head(self.most + 1).rechunk()
 
 
 @dataclass(frozen=True)
@@ -105,7 +110,7 @@ class Fingerprint(Total):
     needs_row_numbers = True
 
     def summarize(self, batch: Batch) -> Array:
-        (series,) = batch.columns
+        (series,) = batch.values
         if exprs.is_text(series.dtype):
             series = series.cast(pl.String)
         elif exprs.is_number(series.dtype):
@@ -122,7 +127,7 @@ class Differences(Total):
     label = "comparison"
 
     def summarize(self, batch: Batch) -> Array:
-        a, b = (s.cast(pl.String) if exprs.is_text(s.dtype) else s for s in batch.columns)
+        a, b = (s.cast(pl.String) if exprs.is_text(s.dtype) else s for s in batch.values)
         a, b = (s.fill_nan(None) if s.dtype.is_float() else s for s in (a, b))
         if a.dtype == b.dtype:
             return np.array([a.ne_missing(b).sum()])
@@ -134,7 +139,7 @@ class Differences(Total):
 
 def for_numpy(x: ColumnNode) -> ColumnNode:
     """The numbers in a type that NumPy has. Narrow types stay narrow, which saves memory."""
-    if isinstance(x.dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Float16 | pl.Null):
+    if type(x.dtype) in _BEYOND_NUMPY:
         return x.converted("number", lambda ref: ref.cast(pl.Float64), pl.Float64())
     return x
 

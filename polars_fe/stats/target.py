@@ -9,7 +9,8 @@ import polars as pl
 from polars_fe import exprs, limits
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Learning, ask
+from polars_fe.graph.operations import LookUp
+from polars_fe.stats.base import Learning, ask, learned_once
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.tallies import FewValues
 
@@ -29,12 +30,12 @@ class Target(NamedTuple):
 def learn_target(y: ColumnNode | None, task: Task) -> Learning[Target]:
     if y is None:
         raise FeatureError("it needs a target; pass `target=`")
-    if ("target", task) not in y.notes:
-        classes = yield from _classes(y, task)
-        if ("target", task) not in y.notes:
-            y.notes["target", task] = _described(y, classes)
-    target: Target = y.notes["target", task]
-    return target
+    return (yield from _learn_target(y, task))
+
+
+@learned_once
+def _learn_target(y: ColumnNode, task: Task) -> Learning[Target]:
+    return _described(y, (yield from _classes(y, task)))
 
 
 def learn_classes(y: ColumnNode | None, task: Task) -> Learning[tuple[ColumnNode, pl.Series]]:
@@ -55,8 +56,8 @@ def _described(y: ColumnNode, classes: pl.Series | None) -> Target:
             y.name, y.derive(pl.when(number.is_finite()).then(number), pl.Float64()), None
         )
     is_numbered = classes.to_list() == list(range(len(classes))) and not y.dtype.is_float()
-    number = y.ref.cast(pl.UInt32) if is_numbered else exprs.position(y.ref, y.dtype, classes)
-    return Target(y.name, y.derive(number, pl.UInt32()), classes)
+    code = y.ref.cast(pl.UInt32) if is_numbered else LookUp(y.ref, y.dtype, classes)
+    return Target(y.name, y.derive(code, pl.UInt32()), classes)
 
 
 def _classes(y: ColumnNode, task: Task) -> Learning[pl.Series | None]:
@@ -74,7 +75,11 @@ def _classes(y: ColumnNode, task: Task) -> Learning[pl.Series | None]:
     classes = (yield from ask(FewValues(most + 1), as_category(y))).drop_nulls().alias("class")
     if may_be_numbers and len(classes) > most:
         return None
-    if task is None and exprs.is_text(y.dtype) and len(classes) > _MOST_INTEGER_CLASSES:
+    if (
+        task is None
+        and y.dtype in (pl.String, pl.Categorical)
+        and len(classes) > _MOST_INTEGER_CLASSES
+    ):
         text = classes.cast(pl.String).str.strip_chars().str.replace(",", ".")
         if text.cast(pl.Float64, strict=False).count() > len(classes) / 2:
             raise FeatureError(
@@ -95,6 +100,9 @@ def positive_class(name: str, classes: pl.Series, positive: object) -> int:
     labels = classes.to_list()
     if positive is None and len(labels) == 2:
         return 1
+    if isinstance(positive, int) and exprs.is_text(classes.dtype):
+        # Categories that were numbers in pandas are their digits here.
+        positive = str(positive)
     if positive is None or positive not in labels:
         raise FeatureError(
             f"`positive` must name a class of the target {name!r}, {labels[:20]}, got {positive!r}"

@@ -10,20 +10,24 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from polars_fe import transforms as transforms  # Importing them registers them.
+from polars_fe.core import registry
 from polars_fe.core.call import Call
 from polars_fe.core.learned import Learned
-from polars_fe.core.operation import Expression, Operation, place_of
+from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.rule import Rule
+from polars_fe.core.specification import Specification
 from polars_fe.core.step import SCORES_SCHEMA
-from polars_fe.core.transform import RULES, rule_of
+from polars_fe.core.transform import rule_of
 from polars_fe.errors import blaming
 from polars_fe.graph import ColumnNode
 from polars_fe.model.state import State, StepRecord
 from polars_fe.pause import collector_paused
-from polars_fe.scan.checksum import Order
 from polars_fe.stats.groups import Folds, Groups
+from polars_fe.stats.order import Order
 from polars_fe.storage import expressions, values
 from polars_fe.storage.repeatable import check_repeatable
 from polars_fe.storage.shapes import a, expect, item, list_of
@@ -117,7 +121,6 @@ class _Writer:
         return self.places[id(thing)]
 
     def _operation(self, operation: Operation | Expression) -> dict[str, Any]:
-        assert operation.outputs is not None
         record: dict[str, Any] = {
             "step": operation.step,
             "inputs": self._numbers(operation.inputs),
@@ -130,45 +133,49 @@ class _Writer:
                 record["text"] = operation.text
                 record["expression"] = self.codec.expression(operation.expr)
         else:
-            with blaming(place_of(operation.call, operation.inputs)):
+            with blaming(operation.spec.place):
                 record.update(self._transform(operation))
         self._number(operation.outputs)
         return record
 
     def _transform(self, operation: Operation) -> dict[str, Any]:
         learned, groups, folds = operation.learned, operation.groups, operation.folds
-        assert operation.outputs is not None
-        record: dict[str, Any] = {
-            "call": self._share("calls", operation.call, lambda: self._call(operation))
-        }
+        spec = operation.spec
+        record: dict[str, Any] = {"call": self._share("calls", spec.call, lambda: self._call(spec))}
         if operation.written != [value.name for value in operation.outputs]:
             record["written"] = operation.written
-        if operation.split != len(operation.inputs):
-            record["split"] = operation.split
-        if operation.rule.aggregate:
-            record["type"] = self.codec.dtype(operation.dtype)
+        if spec.others:
+            record["split"] = len(spec.inputs) - spec.others
+        if spec.given_type:
+            record["type"] = self.codec.dtype(spec.given_type)
         if learned.scalars:
-            record["scalars"] = self.codec.scalars(learned.scalars)
+            record["scalars"] = self.codec.scalars(
+                {name: np.ravel(by) for name, by in learned.scalars.items()}
+                if spec.is_block
+                else learned.scalars
+            )
         if learned.table is not None:
             record["table"] = self.codec.table(learned.table)
         if groups:
-            record["keys"] = self._numbers(operation.keys)
+            record["keys"] = self._numbers(spec.keys)
             record["groups"] = self._share("groups", groups, lambda: self.codec.table(groups.table))
-        if folds and isinstance(operation.fold_source, ColumnNode):
+        if folds and isinstance(spec.folds, ColumnNode):
             assert folds.labels is not None
             labels = self.codec.table(folds.labels.to_frame())
-            record["folds"] = {"column": self.numbers[operation.fold_source], "labels": labels}
+            record["folds"] = {"column": self.numbers[spec.folds], "labels": labels}
         elif folds:
-            record["folds"] = folds.size
+            record["folds"] = {"count": folds.size, "rotated": folds.rotated}
         return record
 
-    def _call(self, operation: Operation) -> dict[str, Any]:
+    def _call(self, spec: Specification) -> dict[str, Any]:
         # The arguments that name columns have become the operation's inputs.
-        _, *options = operation.call.options.items()
+        _, *options = spec.call.options.items()
+        others, module = spec.rule.others, registry.module_of(spec.call.function)
         return {
-            "function": operation.call.name,
+            "function": spec.call.name,
+            **({"module": module} if module else {}),
             "options": {
-                name: self.codec.option([] if name == "others" and value is not None else value)
+                name: self.codec.option([] if others is not None and value is others else value)
                 for name, value in options
             },
         }
@@ -179,6 +186,7 @@ class _Reader:
         self.codec, self.document = codec, document
         self.values: list[ColumnNode] = []
         self.groups: dict[tuple[Any, ...], Groups] = {}
+        self.folds: dict[ColumnNode, Folds] = {}
         self.calls = [self._call(record) for record in list_of(dict, document["calls"])]
         self.steps = [self._step(record) for record in list_of(dict, document["steps"])]
 
@@ -218,9 +226,8 @@ class _Reader:
         return StepRecord(label, text, reads, writes, removes, scores)
 
     def _call(self, record: dict[str, Any]) -> tuple[Call, Rule]:
-        name = a(str, record["function"])
-        expect(name in RULES, "a transform that this version of polars_fe has", name)
-        function = RULES[name][0]
+        module = _maybe(lambda name: a(str, name), record.get("module"))
+        function = registry.find(a(str, record["function"]), module)
         options = {key: self.codec.option(v) for key, v in a(dict, record["options"]).items()}
         call = Call.bound(function, inspect.signature(function), ([],), options)
         return call, rule_of(call)
@@ -234,7 +241,7 @@ class _Reader:
                     operation = self._expression(record, inputs, names)
             else:
                 operation = self._transform(record, inputs, names)
-        self.values += operation.outputs or ()
+        self.values += operation.outputs
         return operation
 
     def _expression(
@@ -245,41 +252,44 @@ class _Reader:
         expect(roots == _by_name(inputs).keys(), "an expression of its inputs", roots)
         expect(len(names) == 1, "one output", names)
         dtype = self.codec.dtype(record["type"])
-        operation = Expression.of(record["step"], expr, inputs, names[0], dtype)
-        operation.text = record["text"]
-        return operation
+        return Expression.of(record["step"], expr, inputs, names[0], dtype, record["text"])
 
     def _transform(
         self, record: dict[str, Any], inputs: list[ColumnNode], names: list[str]
     ) -> Operation:
         call, rule = item(self.calls, record["call"])
         split = a(int, record.get("split", len(inputs)))
-        expect(0 < split <= len(inputs) and (rule.joint or len(inputs) == 1), "inputs", split)
+        takes_many = rule.joint or (rule.blocks and "table" not in record)
+        expect(0 < split <= len(inputs) and (takes_many or len(inputs) == 1), "inputs", split)
         written = list_of(str, record.get("written", names))
-        renamed = dict(zip(written, names, strict=True))
-        operation = Operation(
-            record["step"], call, rule, inputs, split, self._values(record.get("keys", [])),
-            rename=lambda name: renamed.get(name, name),
+        rename = dict(zip(written, names, strict=True)).__getitem__ if "written" in record else None
+        keys = self._values(record.get("keys", []))
+        source, folds = self._folds(record["folds"]) if "folds" in record else (None, None)
+        given_type = _maybe(self.codec.dtype, record.get("type"))
+        spec = Specification(
+            record["step"], call, rule, inputs, len(inputs) - split, keys, None, source, rename,
+            given_type,
         )  # fmt: skip
-        if rule.aggregate:
-            operation.dtype = self.codec.dtype(record["type"])
-        if "groups" in record:
-            operation.groups = self._groups(record["groups"], operation.keys)
-        if "folds" in record:
-            operation.fold_source, operation.folds = self._folds(record["folds"])
-        operation.learned = self._learned(record, operation.groups)
+        if spec.is_block:
+            expect(all(x.dtype == inputs[0].dtype for x in inputs), "inputs of one type", names)
         # This also refuses options that would make too many columns, before any is made.
-        expected = operation.expected_names() if rule.names else None
+        expected = spec.expected_names() if rule.names or spec.is_block else None
         expect(expected is None or len(expected) == len(written), "other outputs", written)
-        operation.declare(written)
-        operation.build()
-        return operation
+        groups = self._groups(record["groups"], keys) if "groups" in record else None
+        return Operation(spec, self._learned(record, spec, groups), groups, folds).define(
+            written, None
+        )
 
-    def _learned(self, record: dict[str, Any], groups: Groups | None) -> Learned:
-        size = groups.size + 1 if groups else 1
-        scalars = _maybe(self.codec.scalars, record.get("scalars")) or {}
+    def _learned(
+        self, record: dict[str, Any], spec: Specification, groups: Groups | None
+    ) -> Learned:
+        size, width = groups.size + 1 if groups else 1, len(spec.inputs) if spec.is_block else 1
+        scalars = dict(_maybe(self.codec.scalars, record.get("scalars")) or {})
         for name, entries in scalars.items():
-            expect(len(entries) == size, f"{size} entries of {name!r}", len(entries))
+            expect(
+                len(entries) == size * width, f"{size * width} entries of {name!r}", len(entries)
+            )
+            scalars[name] = entries.reshape(size, width) if spec.is_block else entries
         table = _maybe(self.codec.table, record.get("table"))
         if table is not None:
             group = table["group"]
@@ -295,13 +305,14 @@ class _Reader:
         return self.groups[key]
 
     def _folds(self, record: Any) -> tuple[int | ColumnNode, Folds]:
-        if not isinstance(record, dict):
-            expect(2 <= a(int, record) < 2**32, "a count of folds", record)
-            return record, Folds.counted(record)
+        if "count" in a(dict, record):
+            count = a(int, record["count"])
+            expect(2 <= count < 2**32, "a count of folds", count)
+            return count, Folds.counted(count, rotated=a(bool, record["rotated"]))
         column = item(self.values, record["column"])
-        if "folds" not in column.notes:
-            column.notes["folds"] = Folds.labelled(column, self.codec.table(record["labels"])[:, 0])
-        return column, column.notes["folds"]
+        if column not in self.folds:
+            self.folds[column] = Folds.labelled(column, self.codec.table(record["labels"])[:, 0])
+        return column, self.folds[column]
 
 
 def _by_name(listed: Sequence[ColumnNode]) -> dict[str, ColumnNode]:

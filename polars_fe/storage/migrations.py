@@ -70,9 +70,16 @@ def _widen_before_comparing(document: Document) -> None:
     document["outputs"] = [item(moved, number) for number in document["outputs"]]
 
 
+def _keep_rotated_folds(document: Document) -> None:
+    """Counted folds took turns within each run of rows, and the learned values are by those."""
+    for operation in document["operations"]:
+        if isinstance(folds := operation.get("folds"), int):
+            operation["folds"] = {"count": folds, "rotated": True}
+
+
 # By format, the changes that turn one of its documents into one of the next format.
 _CHANGES: dict[int, list[Callable[[Document], None]]] = {
-    1: [_spell_out_marks, _drop_ignored_options, _widen_before_comparing],
+    1: [_spell_out_marks, _drop_ignored_options, _widen_before_comparing, _keep_rotated_folds],
 }
 
 

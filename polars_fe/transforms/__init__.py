@@ -1,1 +1,22 @@
 """The transforms, one family to a file."""
+
+# A saved pipeline finds them by name, once they are imported.
+from polars_fe.transforms import (  # noqa: F401
+    aggregate,
+    binning,
+    distribution,
+    encoding,
+    functions,
+    indicators,
+    marks,
+    missing,
+    outliers,
+    products,
+    projection,
+    quantile_transform,
+    scaling,
+    supervised_binning,
+    target_encoding,
+    temporal,
+    text,
+)

@@ -10,7 +10,7 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned
-from polars_fe.core.rule import Rule, as_is
+from polars_fe.core.rule import AggregateRule, Rule, as_is
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.stats.base import Aggregation, Learning, Request
@@ -49,19 +49,18 @@ def aggregate(expr: pl.Expr, *, default: Any = None) -> Rule:
 
     def learn(data: Data) -> Learning[Learned]:
         groups = yield from data.learn_groups()
-        keys = [groups.number] if groups else []
-        (table,) = yield [Request(Aggregation(expr, len(keys)), (*data.columns, *keys))]
+        (table,) = yield [
+            Request(Aggregation(expr), tuple(data.columns), groups.number if groups else None)
+        ]
         if isinstance(table, FeatureError):
             raise table
-        values = (table.sort("#key0") if groups else table)["#value"]
+        values = (table.sort("#group") if groups else table)["#value"]
         values = values.cast(gives([values.dtype]))
         fallback = _as_type(default, values.dtype)
         values = values.zip_with(values.is_not_null(), fallback)
         return Learned(value=pl.concat([values, fallback]) if groups else values)
 
-    return Rule(
-        lambda _, p: p["value"], learn, takes=as_is, gives=gives, joint=True, aggregate=True
-    )
+    return AggregateRule(lambda _, p: p["value"], learn, takes=as_is, gives=gives, joint=True)
 
 
 def _as_type(default: Any, dtype: pl.DataType) -> pl.Series:

@@ -9,14 +9,15 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from polars_fe import _polars, checks, exprs
+from polars_fe import _polars, checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, always
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Learning, known
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Learning, known
 from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
 from polars_fe.transforms.narrow_floats import compared_with
 
@@ -50,7 +51,7 @@ def binner(
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         code = p.edges_passed(x, "edge", right_closed=right_closed)
-        return code if labels is None else exprs.pick(pl.Series(labels, dtype=dtype), code)
+        return code if labels is None else p.gather(pl.Series(labels, dtype=dtype), code)
 
     return Rule(apply, learn, gives=always(dtype))
 
@@ -100,11 +101,13 @@ def binarize(columns: Columns, threshold: float) -> Rule:
     └──────┘
     """
     checks.number("threshold", threshold)
+    zero, one = (_polars.scalar_literal(pl.Series([code], dtype=pl.UInt8)) for code in (0, 1))
     return Rule(
-        lambda x, _: exprs.edges_reached(x, [float(threshold)], right_closed=True),
+        lambda x, _: pl.when(x <= float(threshold)).then(zero).when(x.is_not_nan()).then(one),
         takes=compared_with([threshold]),
         gives=always(pl.UInt8),
         any_type=True,
+        blocks=True,
     )
 
 

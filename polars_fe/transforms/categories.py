@@ -11,6 +11,8 @@ import polars as pl
 from polars_fe import checks, exprs
 from polars_fe.core.learned import Params
 from polars_fe.errors import FeatureError
+from polars_fe.graph.lowering import lowered
+from polars_fe.graph.operations import Check
 from polars_fe.transforms.narrow_floats import widened
 
 # This many fractions pass for categories, however seldom each occurs.
@@ -35,6 +37,9 @@ def declared(categories: Sequence[Any] | None, dtype: pl.DataType) -> pl.Series 
         if isinstance(dtype, pl.Enum):
             return dtype.categories.alias("category")
         return pl.Series("category", [False, True]) if dtype == pl.Boolean else None
+    if isinstance(dtype, pl.Enum):
+        # Categories that were numbers in pandas are their digits here.
+        categories = [str(each) if checks.is_number(each) else each for each in categories]
     try:
         series = pl.Series("category", categories, pl.String if exprs.is_text(dtype) else dtype)
         if dtype.is_float():
@@ -59,7 +64,7 @@ def labels_of(categories: pl.Series) -> pl.Series:
 
 
 def has_many_fractions(categories: pl.Series) -> bool:
-    return _is_fraction(categories).sum() > _FEW_FRACTIONS
+    return len(categories) > _FEW_FRACTIONS and _is_fraction(categories).sum() > _FEW_FRACTIONS
 
 
 def _is_fraction(values: pl.Series) -> pl.Series:
@@ -108,7 +113,7 @@ def as_learned(x: pl.Expr, dtype: pl.DataType, p: Params) -> pl.Expr:
     shared = rounded.filter(rounded.is_duplicated()).cast(pl.Float64)
     message = f"column {p.name!r}: {dtype} can't tell some categories apart; give it as {learned}"
     is_shared = x.cast(pl.Float64).is_in(shared.implode())
-    return exprs.checked(wide, bad=is_shared, shown=x, message=message)
+    return lowered(Check(wide, is_shared, x, message))
 
 
 def row_of(x: pl.Expr, p: Params) -> pl.Expr:

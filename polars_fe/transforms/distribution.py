@@ -20,8 +20,9 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule
 from polars_fe.core.transform import transform
+from polars_fe.numerics import Array
 from polars_fe.numerics.power import nonzero, with_overall
-from polars_fe.stats.base import Array, Learning
+from polars_fe.stats.base import Learning
 from polars_fe.stats.power import power_curves
 
 # Where power times spread exceeds this, `exp(t) - 1` is good to 1e-11 standard deviations.
@@ -57,7 +58,7 @@ def box_cox(
                 f"box_cox, column {p.name!r}: Box-Cox needs values above zero; "
                 "use `yeo_johnson` for this column"
             )
-            x = exprs.checked(x, bad=x <= 0, shown=x, message=message)
+            x = p.check(x, bad=x <= 0, shown=x, message=message)
         if lmbda == 0:
             return _scaled(_centred(x.log(), p), p)
         power = nonzero(_learned(p, "lambda"))

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_fe import checks, exprs, limits
+from polars_fe import checks, limits
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -165,9 +165,7 @@ def group_rare(
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         labels = labels_of(p.table["category"]).extend_constant(label, 1)
-        return exprs.pick(
-            labels, pl.when(x.is_not_null()).then(row_of(x, p).fill_null(len(p.table)))
-        )
+        return p.gather(labels, pl.when(x.is_not_null()).then(row_of(x, p).fill_null(len(p.table))))
 
     return Rule(apply, learn, None, as_category, always(pl.String), any_type=True)
 

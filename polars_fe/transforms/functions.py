@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import polars as pl
 
@@ -11,6 +12,8 @@ from polars_fe.core.learned import Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule
 from polars_fe.core.transform import transform
+
+_function = partial(Rule, blocks=True)
 
 
 @transform
@@ -30,7 +33,7 @@ def log(columns: Columns, *, base: float = math.e) -> Rule:
     """
     checks.positive("base", base)
     checks.require(base != 1, "base", "differ from 1", base)
-    return Rule(
+    return _function(
         lambda x, _: x.log(float(base)),
         invert=lambda y, _: y.exp() if base == math.e else pl.lit(float(base)).pow(y),
     )
@@ -52,7 +55,7 @@ def log1p(columns: Columns) -> Rule:
     │ 2.302585   │
     └────────────┘
     """
-    return Rule(
+    return _function(
         lambda x, p: exprs.log1p(x, p.compute_once(x + 1.0)), invert=lambda y, _: exprs.expm1(y)
     )
 
@@ -72,7 +75,7 @@ def sqrt(columns: Columns) -> Rule:
     │ 3.0 │
     └─────┘
     """
-    return Rule(lambda x, _: x.sqrt(), invert=lambda y, _: y * y)
+    return _function(lambda x, _: x.sqrt(), invert=lambda y, _: y * y)
 
 
 @transform
@@ -90,7 +93,7 @@ def square(columns: Columns) -> Rule:
     │ 10000.0 │
     └─────────┘
     """
-    return Rule(lambda x, _: x * x, invert=lambda y, _: y.sqrt())
+    return _function(lambda x, _: x * x, invert=lambda y, _: y.sqrt())
 
 
 @transform
@@ -117,8 +120,8 @@ def power(columns: Columns, exponent: float) -> Rule:
 
     if exponent == 0:
         # NaN to the power of zero is 1, and a missing value must stay missing.
-        return Rule(lambda x, _: pl.when(x.is_not_nan()).then(1.0))
-    return Rule(lambda x, _: x.pow(float(exponent)), invert=invert)
+        return _function(lambda x, _: pl.when(x.is_not_nan()).then(1.0))
+    return _function(lambda x, _: x.pow(float(exponent)), invert=invert)
 
 
 @transform
@@ -136,4 +139,4 @@ def reciprocal(columns: Columns) -> Rule:
     │ inf  │
     └──────┘
     """
-    return Rule(lambda x, _: 1.0 / x, invert=lambda y, _: 1.0 / y)
+    return _function(lambda x, _: 1.0 / x, invert=lambda y, _: 1.0 / y)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
 
-from polars_fe import _polars, checks, exprs
+from polars_fe import checks
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -15,6 +16,9 @@ from polars_fe.core.rule import Outputs, Rule, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.family import Family, Member
+from polars_fe.graph.lowering import gather, look_up
+from polars_fe.graph.node import conversion_of
 from polars_fe.stats.base import Batch, Learning, ask, no_values
 from polars_fe.stats.counts import (
     Counts,
@@ -30,7 +34,6 @@ from polars_fe.transforms.categories import (
     labels_of,
     refuse_continuous,
     restored,
-    row_of,
 )
 from polars_fe.transforms.text import WordCounts
 
@@ -51,8 +54,8 @@ class FewItems(FewCategories):
     """The categories in a column of lists."""
 
     def summarize(self, batch: Batch) -> pl.Series:
-        items = batch.columns[0].explode(empty_as_null=False).drop_nulls()
-        return super().summarize(batch._replace(columns=[items]))
+        items = batch.values[0].explode(empty_as_null=False).drop_nulls()
+        return super().summarize(batch._replace(values=[items]))
 
 
 def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
@@ -77,7 +80,7 @@ def _checked(categories: pl.Series, max_categories: int) -> Learned:
     if categories.count() > max_categories:
         raise LimitError(_too_many(max_categories))
     checks.output_width(len(categories), "use `group_rare` first")
-    if categories.has_nulls() and "missing" in labels_of(categories):
+    if categories.has_nulls() and "missing" in labels_of(categories).to_list():
         raise FeatureError(
             "its missing values and one of its categories would share a column; use `impute` or "
             "`mark_missing` first, or rename the category 'missing'"
@@ -87,7 +90,7 @@ def _checked(categories: pl.Series, max_categories: int) -> Learned:
 
 def _found(kind: type[FewCategories], x: ColumnNode, max_categories: int) -> Learning[pl.Series]:
     found = yield from ask(kind(max_categories + 1), x)
-    categories = found.sort(nulls_last=True).alias("category")
+    categories = found.alias("category")
     if not categories.count():
         raise no_values()
     if has_many_fractions(categories):
@@ -98,18 +101,17 @@ def _found(kind: type[FewCategories], x: ColumnNode, max_categories: int) -> Lea
 
 
 def _column_names(p: Params) -> list[str]:
-    return [f"{p.name}_{text}" for text in labels_of(p.table["category"]).fill_null("missing")]
+    labels = labels_of(p.table.get_column("category")).to_list()
+    return [f"{p.name}_{'missing' if text is None else text}" for text in labels]
 
 
-def _is_each_category(x: pl.Expr, p: Params) -> list[pl.Expr]:
-    categories = p.table["category"]
-    if p.is_inline and categories.dtype == p.dtype:
-        # An eager query would look up the codes again for each output.
-        return [x.eq_missing(p.of(categories.slice(i, 1))) for i in range(len(categories))]
-    # Every output reads the codes, so the narrower they are, the faster.
-    narrow = pl.UInt8 if len(categories) < 256 else pl.UInt32
-    code = p.compute_once(row_of(x, p).fill_null(len(categories)).cast(narrow))
-    return [code == _polars.number_literal(i) for i in range(len(categories))]
+@cache
+def _indicator(kind: pl.DataType, keeps_nulls: bool) -> Member:
+    if keeps_nulls:
+        return lambda code, at: (code == at).cast(kind)
+    # A choice between two values is three times as fast as a cast of the comparison.
+    one, zero = pl.lit(1, kind), pl.lit(0, kind)
+    return lambda code, at: pl.when(code.eq_missing(at)).then(one).otherwise(zero)
 
 
 @transform
@@ -155,15 +157,19 @@ def one_hot(
         return _checked(known, max_categories)
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
-        names = _column_names(p)
-        one, zero = pl.lit(1, kind), pl.lit(0, kind)
-        if drop_first and not p.table["category"].has_nulls():
-            zero = p.compute_once(pl.when(x.is_not_null()).then(zero))
-        # A choice between two values is three times as fast as a cast of the comparison.
-        return [
-            (name, pl.when(is_it).then(one).otherwise(zero))
-            for name, is_it in zip(names, _is_each_category(x, p), strict=True)
-        ][drop_first:]
+        categories = p.table.get_column("category")
+        keeps_nulls = drop_first and not categories.has_nulls()
+        names, kept = _column_names(p)[drop_first:], categories.slice(drop_first)
+        indicator = _indicator(kind, keeps_nulls)
+        if p.is_inline and categories.dtype == p.dtype:
+            # An eager query would look up the codes again for each output.
+            return [(name, indicator(x, p.of(kept.slice(at, 1)))) for at, name in enumerate(names)]
+        # Every output reads the codes, so the narrower they are, the faster.
+        narrow = pl.UInt8() if len(kept) < 256 else pl.UInt32()
+        code = p.look_up(as_learned(x, p.dtype, p), p.dtype, kept).fill_null(len(kept)).cast(narrow)
+        return Family(
+            names, pl.when(x.is_not_null()).then(code) if keeps_nulls else code, indicator, narrow
+        )
 
     def invert(outputs: Mapping[str, pl.Expr], p: Params) -> pl.Expr:
         names = _column_names(p)
@@ -189,7 +195,7 @@ def _as_items(x: ColumnNode) -> ColumnNode:
 
     def convert(ref: pl.Expr) -> pl.Expr:
         lists = ref.cast(pl.List(item.dtype))
-        return lists if plain is item else lists.list.eval(plain.notes["conversion"](pl.element()))
+        return lists if plain is item else lists.list.eval(conversion_of(plain, item, pl.element()))
 
     return x.converted("items", convert, pl.List(plain.dtype))
 
@@ -232,13 +238,13 @@ def multi_hot(
     def apply(x: pl.Expr, p: Params) -> Outputs:
         # Fold each list into words of 64 bits once, so that no output has to search it.
         item = _item_type(p.dtype)
-        place = exprs.position(as_learned(pl.element(), item, p), item, p.table["category"])
+        place = look_up(as_learned(pl.element(), item, p), item, p.table["category"])
         places = p.compute_once(x.list.eval(place).list.unique())
         names, outputs = _column_names(p), []
         for start in range(0, len(names), 64):
             part = names[start : start + 64]
             bits = pl.Series([0] * start + [1 << i for i in range(len(part))], dtype=pl.UInt64)
-            word = p.compute_once(places.list.eval(exprs.pick(bits, pl.element())).list.sum())
+            word = p.compute_once(places.list.eval(gather(bits, pl.element())).list.sum())
             outputs += [
                 (name, ((word & pl.lit(1 << i, pl.UInt64)) > 0).cast(kind))
                 for i, name in enumerate(part)

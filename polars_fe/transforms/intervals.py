@@ -27,14 +27,14 @@ def intervals(edges: Sequence[float], right_closed: bool) -> list[str]:
 
 def with_intervals(table: pl.DataFrame, x: ColumnNode, groups: Groups | None) -> pl.DataFrame:
     """Add `interval` to a table of `group` and `category`, if `x` holds the codes of bins."""
-    cut = x.origin
-    if not (isinstance(cut, Operation) and "right_closed" in cut.call.options):
+    cut = x.definition
+    if not (isinstance(cut, Operation) and "right_closed" in cut.spec.call.options):
         return table
     if cut.learned.table is None or x.dtype != pl.UInt32 or cut.groups not in (None, groups):
         return table
     by_group = _polars.group_by(cut.learned.table.drop_nulls("edge"), ["group"])
     edges = _polars.collect_small(by_group.agg("edge"))
-    texts = {g: intervals(own, cut.call.options["right_closed"]) for g, own in edges.rows()}
+    texts = {g: intervals(own, cut.spec.call.options["right_closed"]) for g, own in edges.rows()}
 
     def text(group: int, code: int | None) -> str | None:
         if code is None:

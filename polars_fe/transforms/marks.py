@@ -19,6 +19,8 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, as_is, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
+from polars_fe.graph.lowering import lowered
+from polars_fe.graph.operations import Check
 from polars_fe.stats.base import Batch, Learning, Statistic, ask
 
 _SURE_TEXTS = ("", "n/a", "#n/a", "null", "?", "nan")
@@ -109,7 +111,7 @@ class _WordSearch(Statistic[_Words]):
     label = "marks of missing values"
 
     def summarize(self, batch: Batch) -> _Words:
-        return _Words.of(batch.columns[0])
+        return _Words.of(batch.values[0])
 
     def merge(self, left: _Words, right: _Words) -> _Words:
         others = [words.other for words in (left, right) if words.other is not None]
@@ -219,7 +221,11 @@ def mark_missing(
         )
         unsure = pl.when(by_comma).then(text).str.contains(_TWO_READINGS)
         by_point = read_number(text, ".").is_in(numbers).fill_null(False)
-        return by_point | exprs.checked(by_comma, bad=unsure, shown=text, message=message)
+        return by_point | (
+            p.check(by_comma, bad=unsure, shown=text, message=message)
+            if p
+            else lowered(Check(by_comma, unsure, text, message))
+        )
 
     def kept(text: pl.Expr, further: list[str], p: Params | None = None) -> pl.Expr:
         cleaned = p.compute_once(_cleaned(text)) if p else _cleaned(text)
@@ -242,7 +248,7 @@ def mark_missing(
         further = p.table["_text"].to_list()
         if isinstance(p.dtype, pl.Enum):
             categories = kept_categories(p.dtype, further)
-            return exprs.pick(categories.cast(gives(p.dtypes), strict=False), x.to_physical())
+            return p.gather(categories.cast(gives(p.dtypes), strict=False), x.to_physical())
         if exprs.is_text(p.dtype):
             return kept(x.cast(pl.String), further, p).cast(p.dtype)
         # A CSV reader gives numbers or text as the file suits it, so "-999" marks -999 too.

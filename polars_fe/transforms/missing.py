@@ -63,7 +63,7 @@ def to_number(columns: Columns, *, decimal: str = ".") -> Rule:
             "`str.replace_all`, or name the text in `mark_missing`"
         )
         bad = p.compute_once(number.is_null() & ~is_among(text, MISSING_TEXTS))
-        return exprs.checked(exprs.nan_to_null(number), bad=bad, shown=text, message=message)
+        return p.check(exprs.nan_to_null(number), bad=bad, shown=text, message=message)
 
     return Rule(apply, invert=unchanged, takes=takes, any_type=True)
 
@@ -88,6 +88,8 @@ def is_missing(columns: Columns) -> Rule:
         lambda x, p: {f"{p.name}_missing": exprs.is_missing(x, p.dtype)},
         takes=as_is,
         gives=always(pl.Boolean),
+        any_type=True,
+        blocks=True,
         names=lambda names: [f"{names[0]}_missing"],
     )
 
@@ -126,7 +128,17 @@ def impute(
     checks.require(value is None, "value", 'go with the strategy "constant"', value)
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
-        return _filled(x, p.dtype, p[strategy].cast(p.dtype))
+        if strategy != "mode":
+            return _filled(x, p.dtype, p[strategy])
+        modes = pl.Series(p.scalars["mode"])
+        if not any(
+            kind(modes.dtype) and kind(p.dtype) for kind in (exprs.is_text, exprs.is_number)
+        ):
+            checks.require(modes.dtype == p.dtype, "its input", f"be {modes.dtype}", p.dtype)
+        held = modes.cast(p.dtype, strict=False)
+        is_kept = held.cast(modes.dtype, strict=False).equals(modes)
+        checks.require(is_kept, "its input", "have a type that holds the mode", p.dtype)
+        return _filled(x, p.dtype, p.of(held))
 
     def learn(data: Data) -> Learning[Learned]:
         if strategy == "mean":
@@ -134,8 +146,15 @@ def impute(
         return Learned(median=(yield from data.quantiles([0.5])).values[:, 0])
 
     if strategy == "mode":
-        return Rule(apply, _learn_mode, unchanged, takes=as_is, gives=lambda dtypes: dtypes[0])
-    return Rule(apply, learn, unchanged)
+        return Rule(
+            apply,
+            _learn_mode,
+            unchanged,
+            takes=as_is,
+            gives=lambda dtypes: dtypes[0],
+            any_type=True,
+        )
+    return Rule(apply, learn, unchanged, blocks=True)
 
 
 def _filled(x: pl.Expr, dtype: pl.DataType, fill: pl.Expr) -> pl.Expr:
@@ -176,4 +195,4 @@ def _constant(value: Any) -> Rule:
         dtype = gives(p.dtypes)
         return _filled(x.cast(dtype), dtype, p.of(pl.Series([value]).cast(dtype)))
 
-    return Rule(apply, invert=unchanged, takes=as_is, gives=gives)
+    return Rule(apply, invert=unchanged, takes=as_is, gives=gives, any_type=True, blocks=True)

@@ -13,7 +13,8 @@ from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, unchanged
 from polars_fe.core.transform import transform
-from polars_fe.stats.base import Array, Learning
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Learning
 
 
 def _clipper(bounds: Callable[[Data], Learning[tuple[Array, Array]]]) -> Rule:
@@ -24,13 +25,9 @@ def _clipper(bounds: Callable[[Data], Learning[tuple[Array, Array]]]) -> Rule:
         return Learned(lower=np.where(apart, low, -np.inf), upper=np.where(apart, high, np.inf))
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
-        low, high = p["lower"], p["upper"]
-        if p.groups or not p.wants_long_form():
-            return x.clip(low, high)
-        # Twice as fast where there are nulls. NaN compares as the largest value.
-        return pl.when(x < low).then(low).when((x > high) & x.is_not_nan()).then(high).otherwise(x)
+        return p.clip(x, p.scalars["lower"], p.scalars["upper"])
 
-    return Rule(apply, learn, unchanged)
+    return Rule(apply, learn, unchanged, blocks=True)
 
 
 @transform
@@ -56,7 +53,7 @@ def winsorize(columns: Columns, *, lower: float = 0.01, upper: float = 0.99) -> 
     checks.require(lower < upper, "upper", f"be above `lower`, which is {lower}", upper)
 
     def bounds(data: Data) -> Learning[tuple[Array, Array]]:
-        low, high = (yield from data.quantiles([lower, upper])).values.T
+        low, high = (yield from data.quantiles([lower, upper])).values.swapaxes(0, 1)
         borrowed = np.where(low < high, 0.0, high[-1] / 2 - low[-1] / 2)
         return low - borrowed, high + borrowed
 
@@ -86,7 +83,7 @@ def clip_iqr(columns: Columns, *, factor: float = 1.5) -> Rule:
     checks.number("factor", factor, 0)
 
     def bounds(data: Data) -> Learning[tuple[Array, Array]]:
-        low, high = (yield from data.quantiles([0.25, 0.75])).values.T
+        low, high = (yield from data.quantiles([0.25, 0.75])).values.swapaxes(0, 1)
         reach = factor * or_overall(high - low)
         return low - reach, high + reach
 

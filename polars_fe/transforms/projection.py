@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
 from itertools import compress
 
 import numpy as np
@@ -18,7 +16,8 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, Supervision, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Array, Learning
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Learning
 from polars_fe.stats.cross_products import Products, cross_products, require_rows
 from polars_fe.stats.target import learn_classes
 
@@ -32,11 +31,6 @@ _TIED = 1e-9
 _MANY_COLUMNS, _LEAST_LEADING = 100, 1e-4
 # In standard deviations.
 _NEAR = 64
-
-# Up to this many outputs, plain sums beat gathering each row into an array.
-_FEW_AXES = 12
-# Terms added one after another, in place. A longer chain would nest too deep.
-_CHAIN = 32
 
 
 @transform
@@ -71,8 +65,7 @@ def pca(columns: Columns, n_components: int | float) -> Rule:
 
     def invert(ys: Mapping[str, pl.Expr], p: Params) -> list[pl.Expr]:
         axes = dict(zip(p.table["category"], _axes(p), strict=True))
-        held = list(ys.values())
-        parts = _combinations(held, held, np.array([axes[name] for name in ys]).T, p)
+        parts = p.dot(list(ys.values()), np.array([axes[name] for name in ys]).T)
         return [x + p[key] for x, key in zip(parts, _keys("mean", p.names), strict=True)]
 
     return Rule(_project, learn, invert, names=_names("pc", count), joint=True, replaces=True)
@@ -267,13 +260,8 @@ def _axes(p: Params) -> Array:
 
 def _project(xs: Sequence[pl.Expr], p: Params) -> Outputs:
     axes, means = _axes(p), np.concatenate([p.scalars[key] for key in _keys("mean", p.names)])
-    if p.wants_long_form() and (np.abs(axes) @ np.abs(means) <= _NEAR * _spreads(p)).all():
-        # Means this near to zero cancel few digits, so they can wait for the fewer outputs.
-        sums = _combinations(xs, xs, axes, p)
-        projected = list(map(operator.sub, sums, (axes @ means).tolist()))
-    else:
-        centred = list(map(operator.sub, xs, map(_polars.number_literal, means.tolist())))
-        projected = _combinations(centred, xs, axes, p)
+    are_small = bool((np.abs(axes) @ np.abs(means) <= _NEAR * _spreads(p)).all())
+    projected = p.dot(xs, axes, means, centres_are_small=are_small)
     return list(zip(p.table["category"], projected, strict=True))
 
 
@@ -281,27 +269,3 @@ def _spreads(p: Params) -> Array | float:
     """The standard deviation along each axis; for `lda`, within the classes."""
     is_pca = "explained_variance" in p.table.columns
     return np.sqrt(p.table["explained_variance"].to_numpy()) if is_pca else 1.0
-
-
-def _combinations(
-    terms: Sequence[pl.Expr], inputs: Sequence[pl.Expr], weights: Array, p: Params
-) -> list[pl.Expr]:
-    """A weighted sum of the terms for each row of weights; null where any input is."""
-    if len(weights) == 1:
-        return [_weighted_sum(terms, weights[0])]
-    if len(weights) <= _FEW_AXES and p.wants_long_form():
-        shared = list(map(p.compute_once, terms))
-        return [_weighted_sum(shared, axis) for axis in weights]
-    row = p.compute_once(pl.concat_arr(terms))
-    # A dot product skips nulls.
-    complete = p.compute_once(pl.all_horizontal(x.is_not_null() for x in inputs))
-    return [pl.when(complete).then(row.arr.dot(axis)) for axis in weights.tolist()]
-
-
-def _weighted_sum(terms: Sequence[pl.Expr], weights: Array) -> pl.Expr:
-    parts: list[pl.Expr] = list(
-        map(operator.mul, terms, map(_polars.number_literal, weights.tolist()))
-    )
-    while len(parts) > 1:
-        parts = [reduce(operator.add, parts[i : i + _CHAIN]) for i in range(0, len(parts), _CHAIN)]
-    return parts[0]

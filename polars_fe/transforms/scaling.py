@@ -40,7 +40,7 @@ def min_max(columns: Columns, *, feature_range: tuple[float, float] = (0, 1)) ->
         share = _scaled(x, p, "min")
         return share if (start, width) == (0, 1) else share * width + start
 
-    return Rule(apply, learn, lambda y, p: _unscaled((y - start) / width, p, "min"))
+    return Rule(apply, learn, lambda y, p: _unscaled((y - start) / width, p, "min"), blocks=True)
 
 
 @transform
@@ -56,7 +56,9 @@ def standardize(columns: Columns) -> Rule:
         spread = yield from data.moments()
         return Learned(mean=spread.mean, scale=as_divisor(spread.std))
 
-    return Rule(lambda x, p: _scaled(x, p, "mean"), learn, lambda y, p: _unscaled(y, p, "mean"))
+    return Rule(
+        lambda x, p: _scaled(x, p, "mean"), learn, lambda y, p: _unscaled(y, p, "mean"), blocks=True
+    )
 
 
 @transform
@@ -69,10 +71,15 @@ def robust_scale(columns: Columns, *, quantiles: tuple[float, float] = (0.25, 0.
     checks.rising_pair("quantiles", quantiles, 0, 1)
 
     def learn(data: Data) -> Learning[Learned]:
-        median, low, high = (yield from data.quantiles([0.5, *quantiles])).values.T
+        median, low, high = (yield from data.quantiles([0.5, *quantiles])).values.swapaxes(0, 1)
         return Learned(median=median, scale=as_divisor(high - low))
 
-    return Rule(lambda x, p: _scaled(x, p, "median"), learn, lambda y, p: _unscaled(y, p, "median"))
+    return Rule(
+        lambda x, p: _scaled(x, p, "median"),
+        learn,
+        lambda y, p: _unscaled(y, p, "median"),
+        blocks=True,
+    )
 
 
 @transform
@@ -87,7 +94,12 @@ def max_abs(columns: Columns) -> Rule:
         low, high = yield from data.extremes()
         return Learned(scale=as_divisor(np.maximum(-low, high)))
 
-    return Rule(lambda x, p: p.divide(x, p.scalars["scale"]), learn, lambda y, p: y * p["scale"])
+    return Rule(
+        lambda x, p: p.divide(x, p.scalars["scale"]),
+        learn,
+        lambda y, p: y * p["scale"],
+        blocks=True,
+    )
 
 
 @transform

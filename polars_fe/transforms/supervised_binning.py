@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs
+from polars_fe import checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, Supervision
 from polars_fe.core.transform import transform
+from polars_fe.numerics import Array
 from polars_fe.numerics.partition import best_cuts
 from polars_fe.numerics.woe import evidence
-from polars_fe.stats.base import Array, Learning, known
+from polars_fe.stats.base import Learning, known
 from polars_fe.stats.target import positive_class
 from polars_fe.transforms.binning import binner
 from polars_fe.transforms.categories import with_overall
@@ -212,6 +213,6 @@ def bin_by_target(
         # The row for missing values starts at infinity, which no value may reach.
         finite = x.clip(upper_bound=sys.float_info.max)
         code = p.edges_passed(finite, "_start", right_closed=right_closed) - 1
-        return code if labels is None else exprs.pick(pl.Series(labels, dtype=gives(())), code)
+        return code if labels is None else p.gather(pl.Series(labels, dtype=gives(())), code)
 
     return Rule(apply, learn, gives=gives, supervision=Supervision(target))

@@ -8,15 +8,17 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from polars_fe import checks, exprs
+from polars_fe import checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Outputs, Rule, Supervision, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
+from polars_fe.graph.lowering import positions
+from polars_fe.numerics import Array
 from polars_fe.numerics.woe import evidence
-from polars_fe.stats.base import Array, Learning
+from polars_fe.stats.base import Learning
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.target import positive_class
 from polars_fe.transforms.categories import labels_of, refuse_continuous, row_of, with_overall
@@ -68,8 +70,7 @@ class _Views:
             return values
         first = int(self.group.searchsorted(self.groups - 1))
         categories = self.cells["category"]
-        place = exprs.position(pl.col("category"), categories.dtype, categories[first:])
-        overall = self.cells.select(place).to_series().to_numpy() + first
+        overall = positions(categories, categories[first:]).to_numpy() + first
         return np.where(self.by_cell(rows) > 0, values, values[..., overall])
 
 
@@ -80,10 +81,10 @@ def _by_view(name: str, values: Array) -> dict[str, Array]:
 def _for_each_row(name: str, read: Callable[[str], Any], index: pl.Expr, p: Params) -> pl.Expr:
     """The value at `index` in the view that suits each row."""
     if p.folds is None:
-        return exprs.pick(pl.Series(read(name)).fill_nan(None), index)
+        return p.gather(pl.Series(read(name)).fill_nan(None), index)
     views = [pl.Series(read(f"_{name} {fold}")).alias("") for fold in range(p.folds.size)]
     values = pl.concat(views, rechunk=True).fill_nan(None)
-    return exprs.pick(values, p.folds.number.ref * len(views[0]) + index)
+    return p.gather(values, p.folds.number.ref * len(views[0]) + index)
 
 
 def _supervision(target: str | None, folds: int | str, ordered: bool) -> Supervision:
@@ -94,7 +95,7 @@ def _supervision(target: str | None, folds: int | str, ordered: bool) -> Supervi
         must = "name a column of periods, such as months, when `ordered=True`"
         checks.require(not ordered, "folds", must, folds)
     checks.require(folds != target, "folds", "not be the target", folds)
-    return Supervision(target, folds)
+    return Supervision(target, folds, ordered)
 
 
 def _shrunk(cell: Array, total: Array, smooth: float | str) -> Array:

@@ -12,8 +12,9 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.core.data import Data
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Array, Learning, ask, both, known
+from polars_fe.graph import ColumnNode, made_once
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Learning, ask, both, known
 from polars_fe.stats.groups import Folds
 from polars_fe.stats.moments import Extremes
 from polars_fe.stats.target import Target, learn_classes, learn_target
@@ -60,7 +61,7 @@ def learn_outcome(data: Data, *, needs_classes: bool = False) -> Learning[Outcom
         target = yield from learn_target(data.target, data.task)
         if target.classes is not None:
             return Outcome(target)
-        (low,), (high,) = yield from ask(Extremes(0), target.value)
+        low, high = (end.item() for end in (yield from ask(Extremes(), target.value)))
         if not low <= high:
             raise FeatureError(f"the target has no values to learn from, got {target.name!r}")
         # No value is further from this anchor than from zero, so no row loses digits to it.
@@ -110,9 +111,9 @@ def _slot(outcome: Outcome, folds: Folds | None) -> ColumnNode:
     y = outcome.target.value
     if outcome.target.classes is None:
         y = y.converted("one class", lambda ref: ref.is_nan().cast(pl.UInt32), pl.UInt32())
-    if folds is None:
-        return y
-    if folds not in y.notes:
-        y.notes[folds] = y.derive(y.ref * folds.size + folds.number.ref, pl.UInt32(), folds.number)
-    slot: ColumnNode = y.notes[folds]
-    return slot
+    return y if folds is None else _by_fold(y, folds)
+
+
+@made_once
+def _by_fold(y: ColumnNode, folds: Folds) -> ColumnNode:
+    return y.derive(y.ref * folds.size + folds.number.ref, pl.UInt32(), folds.number)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from polars_fe import _polars, checks, exprs
+from polars_fe import _polars, checks
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
@@ -15,6 +15,7 @@ from polars_fe.core.rule import Outputs, Rule, always, as_text, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.lowering import look_up
 from polars_fe.stats.base import Batch, Learning, both
 from polars_fe.stats.counts import Counts, Tables, count
 
@@ -25,13 +26,11 @@ class WordCounts(Counts):
     """Takes any keys, then lists of words: `n` is the texts that hold a word, `count` its uses."""
 
     def summarize(self, batch: Batch) -> Tables:
-        frame = pl.DataFrame(
-            [s.alias(key) for s, key in zip(batch.columns, self.keys, strict=True)]
-        )
+        frame = pl.DataFrame([s.alias(key) for s, key in zip(batch.values, self.keys, strict=True)])
         words = frame.lazy().with_row_index().explode("category").drop_nulls("category")
         uses = words.group_by("index", *self.keys).agg(count=pl.len().cast(pl.Int64))
         columns = _polars.collect_small(uses).drop("index").get_columns()
-        return super().summarize(batch._replace(columns=columns))
+        return super().summarize(batch._replace(values=columns))
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class _Vocabulary:
     def counts(self, x: pl.Expr, p: Params) -> dict[str, pl.Expr]:
         words = p.table["category"].unique(maintain_order=True)
         # Every column searches every text, so shrink the texts to the numbers of known words.
-        place = exprs.position(pl.element(), pl.String(), words)
+        place = look_up(pl.element(), pl.String(), words)
         known = p.compute_once(self.split(x).list.eval(place).list.drop_nulls())
         return {
             f"{p.name}_{word}": known.list.count_matches(pl.lit(i, pl.UInt32)).cast(pl.UInt32)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from polars_fe.errors import FeatureError
-from polars_fe.selection.least_squares import ALIASED, TIED, Problem, serial_blas
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
+from polars_fe.numerics.least_squares import ALIASED, TIED, Problem, serial_blas
 
 # Keeps a singular active set solvable: the step then runs along the null direction until a
 # coefficient reaches zero.

@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from polars_fe.selection.least_squares import first_best, last_best
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
+from polars_fe.numerics.least_squares import first_best, last_best
 
 T = TypeVar("T")
 # Fits a mask of columns on one fold. It returns their importances, and the held-out score.

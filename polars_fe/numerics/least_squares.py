@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polars_fe.stats.base import Array
+from polars_fe.numerics import Array
 
 # A column adds nothing if the others leave less than this share of its variance.
 ALIASED = 1e-10

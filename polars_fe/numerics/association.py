@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from polars_fe.stats import woe
-from polars_fe.stats.base import Array
-from polars_fe.stats.contingency import Table
+from polars_fe.numerics import Array, woe
 
 # From this expected count, a cell's share of chance follows from its variance. Below it, this many
 # terms hold all of the distribution.
@@ -14,6 +14,32 @@ _LARGE_CELL = 40
 _TERMS = 112
 _CELLS_AT_ONCE = 8192
 _LEAST_P = 1e-280
+
+
+class Table(NamedTuple):
+    """The cells that aren't empty: their level of the feature, of the target, and their count.
+
+    Each level stands for `times[level]` categories that have the same counts.
+    """
+
+    level: Array
+    label: Array
+    n: Array
+    times: Array
+
+    @classmethod
+    def of_cells(cls, level: Array, label: Array, n: Array) -> Table:
+        return cls(level, label, n.astype(float), np.ones(int(level.max(initial=0)) + 1, int))
+
+    @classmethod
+    def of(cls, dense: Array) -> Table:
+        level, label = np.nonzero(dense)
+        return cls.of_cells(level, label, dense[level, label])
+
+    def margins(self) -> tuple[Array, Array]:
+        """The rows of one category of each level, and of each label."""
+        rows = self.n * self.times[self.level]
+        return np.bincount(self.level, self.n), np.bincount(self.label, rows)
 
 
 def independence_test(table: Table) -> tuple[float, int, float]:

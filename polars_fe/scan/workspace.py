@@ -1,0 +1,112 @@
+"""Columns in memory, and running the stages of a plan on them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe import _polars, exprs
+from polars_fe.graph import layered
+from polars_fe.graph.stages import Layers, Query, Stack, Stage
+from polars_fe.scan.threads import in_parallel
+
+# Columns are stacked this many cells at a time, which stay in cache from one operation to the next.
+_STACKED_CELLS = 1 << 17
+# A deeper plan runs in parts, which keeps Polars' recursion shallow.
+_DEEPEST_PLAN = 200
+
+
+def columns_per_stack(rows: int) -> int:
+    return max(_STACKED_CELLS // max(rows, 1), 1)
+
+
+class _Stacked(NamedTuple):
+    """Columns that were computed end to end. They are cut apart only when asked for."""
+
+    keys: list[str]
+    series: pl.Series
+
+
+class Workspace:
+    """Holds a frame, and what is computed from it, by key."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.rows = frame.height
+        self._frame = frame
+        self._computed: dict[str, pl.Series | _Stacked] = {}
+
+    def add(self, key: str, series: pl.Series) -> None:
+        self._computed[key] = series.alias(key)
+
+    def forget(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            del self._computed[key]
+
+    def columns(self, keys: Sequence[str]) -> list[pl.Series]:
+        """Each has its key for a name, unless it was cut from a stack."""
+        found, rows = [], self.rows
+        places: dict[str, int] = {}
+        for key in keys:
+            held = self._computed.get(key)
+            if isinstance(held, _Stacked):
+                if key not in places:
+                    places.update(zip(held.keys, range(len(held.keys)), strict=True))
+                held = held.series.slice(places[key] * rows, rows)
+            found.append(self._frame.get_column(key) if held is None else held)
+        return found
+
+    def frame(self, keys: Sequence[str], names: Sequence[str] | None = None) -> pl.DataFrame:
+        if not keys:
+            return pl.DataFrame(height=self.rows)
+        return _polars.frame_of(list(map(pl.Series.alias, self.columns(keys), names or keys)))
+
+    def stack(self, keys: list[str]) -> pl.Series:
+        """The columns end to end; as floats, if their types differ."""
+        held = self._computed.get(keys[0])
+        if isinstance(held, _Stacked) and held.keys == keys:
+            return held.series
+        columns = self.columns(keys)
+        try:
+            return exprs.plainly_named(pl.concat(columns, rechunk=True))
+        except pl.exceptions.SchemaError:
+            return pl.concat([s.cast(pl.Float64) for s in columns], rechunk=True).alias("")
+
+    def run(self, stages: Iterable[Stage], *, streams: bool = False, threads: bool = False) -> None:
+        for stage in stages:
+            if isinstance(stage, Query):
+                outputs = list(map(exprs.column, stage.outputs))
+                made = run_layers(self.frame(stage.inputs), stage.layers, outputs, streams=streams)
+                self._computed.update(made.to_dict())
+            else:
+                self._run_stack(stage, threads)
+
+    def _run_stack(self, stack: Stack, threads: bool) -> None:
+        template, step = stack.template, columns_per_stack(self.rows)
+        groups = None if stack.groups is None else self.columns([stack.groups])[0].to_numpy()
+
+        def of_part(start: int) -> _Stacked:
+            part = slice(start, start + step)
+            columns = [self.stack(stack.inputs[part]).alias(template.input)]
+            for key, values in template.parameters.items():
+                own = values[:, stack.positions[part]]
+                cells = np.repeat(own, self.rows) if groups is None else own.T[:, groups].ravel()
+                columns.append(pl.Series(key, cells))
+            made = run_layers(_polars.frame_of(columns), template.layers, [template.output])
+            return _Stacked(stack.outputs[part], made.to_series())
+
+        starts = range(0, len(stack.inputs), step)
+        for stacked in (in_parallel if threads else map)(of_part, starts):
+            self._computed.update(dict.fromkeys(stacked.keys, stacked))
+
+
+def run_layers(
+    frame: pl.DataFrame, layers: Layers, outputs: list[pl.Expr], *, streams: bool = False
+) -> pl.DataFrame:
+    while len(layers) > _DEEPEST_PLAN:
+        frame = _polars.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
+        layers = layers[_DEEPEST_PLAN:]
+    query = layered(frame.lazy(), layers).select(outputs)
+    return query.collect(engine="streaming") if streams else _polars.collect_small(query)

@@ -1,0 +1,37 @@
+"""Quantiles of columns so short that sorting many of them as one matrix is the quickest way."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polars_fe.numerics import Array
+from polars_fe.numerics.ranks import interpolate, ranks_around
+from polars_fe.stats.base import Batch, ByColumn, with_nans
+from polars_fe.stats.quantiles import Quantiles
+
+
+@dataclass(frozen=True, eq=False)
+class ShortQuantiles(ByColumn[Quantiles]):
+    """Only for a batch that holds all the rows. The fields have a last axis for the columns."""
+
+    levels: Array
+    shrink: bool
+    label = "quantiles"
+    splits = False
+
+    def summarize(self, batch: Batch) -> Quantiles:
+        matrix = with_nans(batch.values[0]).reshape(batch.width, -1)
+        usable = np.isfinite(matrix)
+        # Infinity sorts last, as NaN does, and NumPy sorts faster without NaN.
+        matrix = np.where(usable, matrix, np.inf).astype(float, copy=False)
+        matrix.sort(axis=1)
+        n, column = usable.sum(1), np.arange(batch.width)[:, None]
+        lower, upper, share = ranks_around(np.maximum(n, 1), self.levels, self.shrink)
+        under, over = matrix[column, lower] + 0.0, matrix[column, upper] + 0.0
+        fields = interpolate(under, over, share), under, over
+        return Quantiles(n[None], *(field.T[None] for field in fields))
+
+    def merge(self, left: Quantiles, right: Quantiles) -> Quantiles:
+        raise AssertionError("a short frame is one batch")
