@@ -7,17 +7,15 @@ is faster than Polars aggregates that skip NaN and infinities.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
 
 from polars_fe import _polars, exprs
-from polars_fe.core.native import native
+from polars_fe.core.inline_use import InlineUse, Typed
 from polars_fe.core.nest import Nest
-from polars_fe.core.operation import learn
 from polars_fe.core.resolve import (
     Columns,
     as_expression,
@@ -26,18 +24,10 @@ from polars_fe.core.resolve import (
     parts_of,
     union_of,
 )
-from polars_fe.core.rule import AggregateRule, as_number
-from polars_fe.core.specification import Specification, place_of
+from polars_fe.core.rule import AggregateRule
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.graph import ColumnNode
-from polars_fe.scan.in_memory import InMemory
 
-Callback = Callable[[Sequence[pl.Series]], pl.Series]
-Typed = tuple[pl.Expr, pl.DataType]
 Key = str | pl.Expr
-
-# Beyond this many columns, Polars takes longer to plan callbacks and shared parts than to run them.
-_MANY_COLUMNS = 100
 
 
 class _Around(NamedTuple):
@@ -81,15 +71,21 @@ def _inline(nest: Nest, outer: _Around) -> pl.Expr:
         heads = [pl.struct(part) for part in (columns, others) if part]
     else:
         heads = columns if len(columns) == 1 else [pl.struct(columns).struct.unnest()]
-    use = _Use(nest, roles)
 
-    def build(typed: list[Typed]) -> pl.Expr:
+    def build(use: InlineUse, typed: list[Typed]) -> pl.Expr:
         own, rest = typed[: len(heads)], typed[len(heads) :]
         inputs, *more = [_fields(*part) for part in own] if rule.joint else [own]
         rest = [*rest[:-1], *_fields(*rest[-1])] if is_grouped else rest
         return use.on(inputs, more[0] if more else [], rest) if inputs else _nothing()
 
-    return nest.modified(_polars.at_plan_time([*heads, *context], build))
+    def for_each_column(block: list[Typed]) -> pl.Expr:
+        use = InlineUse(nest, roles, block[0][1] if block else None)
+        return _polars.at_plan_time([*heads, *context], partial(build, use))
+
+    if rule.blocks and rule.learn and len(columns) == 1 and _is_named(columns[0]):
+        # Polars shows a callback one column at a time, so first ask it for the whole block.
+        return nest.modified(_polars.at_plan_time([pl.struct(columns)], for_each_column))
+    return nest.modified(for_each_column([]))
 
 
 def _aggregate(nest: Nest, around: _Around) -> pl.Expr:
@@ -150,120 +146,3 @@ def _fields(struct: pl.Expr, dtype: pl.DataType) -> list[Typed]:
     assert isinstance(dtype, pl.Struct)
     parts = struct.meta.pop()[::-1]
     return list(zip(parts, dtype.to_schema().values(), strict=True))  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class _Use:
-    """One transform in a query. Polars calls `on` for each column that it expands to."""
-
-    nest: Nest
-    roles: Sequence[str]
-    _seen: set[str] = field(default_factory=set)
-
-    def on(self, inputs: list[Typed], others: list[Typed], context: list[Typed]) -> pl.Expr:
-        arguments, dtypes = zip(*inputs, *others, *context, strict=True)
-        own = arguments[: len(inputs) + len(others)]
-        names = [x.meta.output_name(raise_if_undetermined=False) or "" for x in own]
-        self._seen.add(names[0])
-        is_wide, place = len(self._seen) > _MANY_COLUMNS, place_of(self.nest.call, names)
-        with blaming(place):
-            spec, _ = self._specification(names, dtypes, len(others))
-            try:
-                next(learn(spec, None, inline=True))
-            except StopIteration as stop:
-                # Struct fields, which share the parts of a formula, fail on aggregated inputs.
-                if all(_polars.seems_row_wise(x) is not False for x in own):
-                    return native(stop.value, own, is_wide=is_wide)
-                written, learns = stop.value.define(None, None).written, False
-            else:
-                written, learns = spec.expected_names(inline=True), True
-            if written is None:
-                raise self._needs_fit()
-        schema = dict.fromkeys(written, spec.dtype)
-
-        def fit_and_apply(columns: Sequence[pl.Series]) -> pl.Series:
-            with blaming(place):
-                made = self._outputs(
-                    *self._specification(names, dtypes, len(others)), columns, schema
-                )
-            return made[0] if len(made) == 1 else _polars.frame_of(made).to_struct()
-
-        if len(schema) > 1:
-            callback = _shared(fit_and_apply, len(schema))
-            return pl.map_batches(arguments, callback, pl.Struct(schema)).struct.unnest()
-        result = pl.map_batches(arguments, fit_and_apply, spec.dtype, is_elementwise=not learns)
-        if is_wide and learns:
-            result = _polars.off_the_streaming_engine(result)
-        return result.alias(written[0])
-
-    def _specification(
-        self, names: Sequence[str], dtypes: Sequence[pl.DataType], others: int
-    ) -> tuple[Specification, list[ColumnNode]]:
-        """On stand-ins for the arguments: the inputs, then the roles, then the keys."""
-        sources = [ColumnNode(f"#{i}", dtype, source=True) for i, dtype in enumerate(dtypes)]
-        for source, name in zip(sources, [*names, *self.roles], strict=False):
-            source.name = name
-        rule, rest = self.nest.rule, iter(sources[len(names) :])
-        target = next(rest) if self.roles else None
-        folds = rule.supervision and rule.supervision.folds
-        folded = next(rest) if isinstance(folds, str) else folds
-        inputs = sources[: len(names)]
-        return Specification(
-            0, self.nest.call, rule, inputs, others, [*rest], target, folded
-        ), sources
-
-    def _outputs(
-        self,
-        spec: Specification,
-        sources: list[ColumnNode],
-        columns: Sequence[pl.Series],
-        schema: dict[str, pl.DataType],
-    ) -> list[pl.Series]:
-        frame = _polars.frame_of([s.alias(x.key) for s, x in zip(columns, sources, strict=True)])
-        is_blank = spec.rule.learn and spec.rule.takes is as_number and _is_blank(columns[0])
-        if is_blank or frame.is_empty():
-            return pl.DataFrame(schema=schema).clear(len(frame)).get_columns()
-        data = InMemory(frame, nested=True)
-        operation = data.learn(learn(spec, None, inline=True, short=data.is_short))
-        if operation.define(None, None).written != list(schema):
-            raise self._needs_fit()
-        return list(map(pl.Series.alias, data.compute(operation.outputs), schema))
-
-    def _needs_fit(self) -> FeatureError:
-        return FeatureError(
-            "its output columns depend on the data, and Polars needs them before it reads any; "
-            f"write `fe.{self.nest.call}.fit(frame).transform(frame)`"
-        )
-
-
-def _shared(callback: Callback, fields: int) -> Callback:
-    """The streaming engine calls a callback again for each field of its result: answer once."""
-    spare: list[tuple[Sequence[pl.Series], pl.Series]] = []
-
-    def shared(columns: Sequence[pl.Series]) -> pl.Series:
-        with suppress(IndexError):
-            seen, result = spare.pop()
-            if all(map(_is_same, seen, columns)):
-                return result
-        result = callback(columns)
-        spare[:] = [(columns, result)] * (fields - 1)
-        return result
-
-    return shared
-
-
-def _is_same(one: pl.Series, other: pl.Series) -> bool:
-    """Views of the same floats need no pass over them."""
-
-    def places(series: pl.Series) -> list[tuple[int, int]]:
-        return [(chunk.to_numpy().ctypes.data, len(chunk)) for chunk in series.get_chunks()]
-
-    are_views = all(s.dtype == pl.Float64 and not s.has_nulls() for s in (one, other))
-    return (are_views and places(one) == places(other)) or one.equals(other)
-
-
-def _is_blank(series: pl.Series) -> bool:
-    if series.null_count() == len(series):
-        return True
-    first = series[0]
-    return series.dtype.is_float() and (first is None or first != first) and series.is_nan().all()

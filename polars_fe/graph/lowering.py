@@ -94,13 +94,13 @@ class Lowering:
 
     def _divide(self, x: pl.Expr, divisor: Array) -> pl.Expr:
         """Polars divides by a literal, or multiplies by its reciprocal, as the batch suits it."""
-        lift = np.where(divisor < 1e-300, 2.0**200, 1.0)
-        with np.errstate(all="ignore"):
-            reciprocal = 1 / (divisor * lift)
-            nudge = np.where(divisor * lift * reciprocal < 1, 1 + 2.0**-52, 1.0)
-        for factor in (lift, reciprocal, nudge):
-            x = x * self.number(factor) if factor is reciprocal or (factor != 1).any() else x
-        return x
+        if (is_tiny := divisor < 1e-300).any():
+            lift = np.where(is_tiny, 2.0**200, 1.0)
+            x, divisor = x * self.number(lift), divisor * lift
+        share = x * self.number(reciprocal := 1 / divisor)
+        with np.errstate(invalid="ignore"):
+            falls_short = divisor * reciprocal < 1
+        return share * self.number(1 + falls_short * 2.0**-52) if falls_short.any() else share
 
     def _clip(self, x: pl.Expr, low: pl.Expr, high: pl.Expr) -> pl.Expr:
         if not self._is_long():
