@@ -80,6 +80,8 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, pl.Series):
         return value.to_list()
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | range):
         return [_plain(item) for item in value]
     return tuple(map(_plain, value)) if isinstance(value, tuple) else value

@@ -219,6 +219,8 @@ def write_option(value: Any) -> Any:
         return [write_option(each) for each in value]
     if isinstance(value, tuple):
         return {"tuple": [write_option(each) for each in value]}
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {"dict": {key: write_option(each) for key, each in value.items()}}
     if isinstance(value, dt.date | dt.time | dt.timedelta | decimal.Decimal | bytes):
         return {"cell": write_column(pl.Series([value]))}
     if isinstance(value, pl.DataType | type):
@@ -238,6 +240,8 @@ def read_option(written: Any) -> Any:
         return read_float(content)
     if tag == "tuple":
         return tuple(read_option(a(list, content)))
+    if tag == "dict":
+        return {key: read_option(each) for key, each in a(dict, content).items()}
     if tag == "cell":
         return read_column(content).item()
     expect(tag == "type", "an option", written)

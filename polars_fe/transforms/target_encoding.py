@@ -46,6 +46,8 @@ class _Views:
         rounding of its own targets behind, and that is a leak.
         """
         kinds, folds, cells = sums.shape
+        if folds == 1:
+            return sums
         seen = np.zeros((kinds, folds + 1, cells))
         after = np.zeros((kinds, cells))
         for fold in range(folds):
@@ -87,14 +89,15 @@ def _for_each_row(name: str, read: Callable[[str], Any], index: pl.Expr, p: Para
     return p.gather(values, p.folds.number.ref * len(views[0]) + index)
 
 
-def _supervision(target: str | None, folds: int | str, ordered: bool) -> Supervision:
+def _supervision(target: str | None, folds: int | str | None, ordered: bool) -> Supervision:
     checks.require(isinstance(target, str | None), "target", "be a column's name", target)
     checks.one_of("ordered", ordered, (True, False))
     if not isinstance(folds, str):
-        checks.count("folds", folds, 2, MOST_FOLDS)
+        if folds is not None:
+            checks.count("folds", folds, 2, MOST_FOLDS)
         must = "name a column of periods, such as months, when `ordered=True`"
         checks.require(not ordered, "folds", must, folds)
-    checks.require(folds != target, "folds", "not be the target", folds)
+    checks.require(folds is None or folds != target, "folds", "not be the target", folds)
     return Supervision(target, folds, ordered)
 
 
@@ -116,7 +119,7 @@ def target_encode(
     columns: Columns,
     *,
     target: str | None = None,
-    folds: int | str = 5,
+    folds: int | str | None = 5,
     smooth: float | Literal["auto"] = "auto",
     ordered: bool = False,
     keep: bool = False,
@@ -131,6 +134,8 @@ def target_encode(
 
     Training rows, and all rows inline, get values from the other `folds`: a count, or a column of
     labels. With `ordered`, they see only folds with smaller labels, so the first fold gets null.
+    With `folds=None` all rows get the same values, which hold their own targets: that is safe only
+    for a few large categories, such as bins.
 
     >>> df = pl.DataFrame({"c": ["a", "a", "a"], "month": [1, 2, 3], "y": [2.0, 4.0, 9.0]})
     >>> df.select(fe.target_encode("c", target="y", folds="month", ordered=True))
@@ -210,7 +215,7 @@ def woe_encode(
     *,
     target: str | None = None,
     positive: Any = None,
-    folds: int | str = 5,
+    folds: int | str | None = 5,
     smooth: float = 0.5,
     ordered: bool = False,
 ) -> Rule:
@@ -223,6 +228,8 @@ def woe_encode(
 
     Training rows, and all rows inline, get values from the other `folds`: a count, or a column of
     labels. With `ordered`, they see only folds with smaller labels, so the first fold gets 0.
+    With `folds=None` all rows get the scorecard's values, which hold their own targets: that is
+    safe only for a few large categories, such as bins.
 
     >>> df = pl.DataFrame({"c": list("aaaabbbb"), "y": [1, 1, 1, 0, 0, 0, 0, 1]})
     >>> fitted = fe.woe_encode("c").fit(df, target="y")
