@@ -35,7 +35,7 @@ def kind_of(function) -> str:
     returned = str(inspect.signature(function).return_annotation)
     if returned in ("Selection", "Drop"):
         return "selection"
-    if returned == "Transform":
+    if returned in ("Transform", "Rename"):
         return "transforms"
     return "scores" if ".selection." in function.__module__ else "other"
 

@@ -23,16 +23,21 @@ from polars_fe.selection.vif import drop_high_vif, vif
 from polars_fe.selection.wrappers import keep_backward, keep_exhaustive, keep_forward, keep_rfe
 from polars_fe.transforms.aggregate import aggregate
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
+from polars_fe.transforms.categorical import categorical
+from polars_fe.transforms.cleaning import clean_text
+from polars_fe.transforms.dates import to_datetime
 from polars_fe.transforms.distribution import box_cox, yeo_johnson
 from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
 from polars_fe.transforms.indicators import multi_hot, one_hot
 from polars_fe.transforms.marks import mark_missing
-from polars_fe.transforms.missing import impute, is_missing, to_number
+from polars_fe.transforms.missing import impute, is_missing
+from polars_fe.transforms.numbers import to_number
 from polars_fe.transforms.outliers import clip_iqr, clip_std, winsorize
 from polars_fe.transforms.products import interactions, polynomial, spline
 from polars_fe.transforms.projection import lda, pca
 from polars_fe.transforms.quantile_transform import quantile_transform
+from polars_fe.transforms.safe_names import safe_names
 from polars_fe.transforms.scaling import max_abs, min_max, normalize, robust_scale, standardize
 from polars_fe.transforms.supervised_binning import bin_by_target
 from polars_fe.transforms.target_encoding import target_encode, woe_encode
@@ -55,7 +60,9 @@ __all__ = [
     "bin_uniform",
     "binarize",
     "box_cox",
+    "categorical",
     "chi2",
+    "clean_text",
     "clip_iqr",
     "clip_std",
     "correlation",
@@ -108,12 +115,14 @@ __all__ = [
     "quantile_transform",
     "reciprocal",
     "robust_scale",
+    "safe_names",
     "spline",
     "sqrt",
     "square",
     "standardize",
     "target_encode",
     "tf_idf",
+    "to_datetime",
     "to_number",
     "tsne",
     "variance",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar, overload
 
@@ -43,6 +44,11 @@ class FittedPipeline:
     def columns(self) -> list[str]:
         """The names of the outputs, less target and passthrough."""
         return list(self._features)
+
+    @property
+    def categorical_columns(self) -> list[str]:
+        """The `Enum`s among `columns`, whose codes `to_numpy` gives and a booster can split on."""
+        return [name for name, node in self._features.items() if isinstance(node.dtype, pl.Enum)]
 
     @property
     def required_columns(self) -> list[str]:
@@ -142,10 +148,21 @@ class FittedPipeline:
             )
         return bool(self._encoders and training)
 
-    def to_numpy(self, frame: Frame | Mapping[str, Any], *, training: bool | None = None) -> Array:
-        """The model matrix, as float64 in the order of `columns`, with NaN for missing."""
+    def to_numpy(
+        self,
+        frame: Frame | Mapping[str, Any],
+        *,
+        training: bool | None = None,
+        dtype: Any = "float64",
+    ) -> Array:
+        """The model matrix, in the order of `columns`, with NaN for missing.
+
+        `dtype` is float64 or float32. Each of `categorical_columns` gives its codes.
+        """
+        with blaming("to_numpy"):
+            kind = _float_type(dtype)
         for name, value in self._features.items():
-            if not exprs.is_number(value.dtype) and value.dtype != pl.Null:
+            if not exprs.is_number(value.dtype) and value.dtype not in (pl.Null, pl.Enum):
                 raise FeatureError(
                     f"to_numpy: column {name!r} must be encoded, dropped or passed through, since "
                     f"it holds no numbers, got {value.dtype}"
@@ -154,10 +171,11 @@ class FittedPipeline:
         transformed, is_lazy = result.lazy(), isinstance(result, pl.LazyFrame)
         with blaming("to_numpy"):
             if not self._features:
-                return np.empty(
-                    (transformed.select(pl.len()).collect(engine="streaming").item(), 0)
-                )
+                rows = transformed.select(pl.len()).collect(engine="streaming").item()
+                return np.empty((rows, 0), str(kind).lower())
             features = transformed.select(pl.selectors.by_name(self.columns))
+            if codes := [self._codes(name) for name in self.categorical_columns]:
+                features = features.with_columns(codes)
             table = (
                 features.collect(engine="streaming") if is_lazy else _polars.collect_small(features)
             )
@@ -169,7 +187,14 @@ class FittedPipeline:
                 raise FeatureError(
                     f"column {odd[0]!r} was fitted as numbers, got {table[odd[0]].dtype}"
                 )
-            return table.cast(pl.Float64).to_numpy(writable=True)
+            return table.cast(kind).to_numpy(writable=True)
+
+    def _codes(self, name: str) -> pl.Expr:
+        x, fitted = exprs.column(name), self._features[name]
+        # A column that no step writes has come through in whatever type it had.
+        return (
+            x.cast(pl.String).cast(fitted.dtype, strict=False) if fitted.is_source else x
+        ).to_physical()
 
     def inverse_transform(self, frame: F) -> F:
         """Undo the steps that have an inverse, on whichever outputs the frame holds."""
@@ -195,6 +220,14 @@ class FittedPipeline:
 
     def _repr_html_(self) -> str:
         return display.fitted_html(self.state)
+
+
+def _float_type(dtype: Any) -> pl.DataType:
+    for kind, name in ((pl.Float64(), "float64"), (pl.Float32(), "float32")):
+        with suppress(TypeError):
+            if kind == dtype or np.dtype(dtype) == name:
+                return kind
+    raise FeatureError(f"`dtype` must be float64 or float32, which hold NaN, got {dtype!r}")
 
 
 def _unpickled(document: Any) -> FittedPipeline:

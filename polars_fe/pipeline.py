@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import polars as pl
-
 from polars_fe.core.resolve import Columns
-from polars_fe.core.step import Drop, Fittable, Selection
+from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.fitted import FittedPipeline
 from polars_fe.fitting.binding import Step
@@ -47,7 +45,7 @@ class Pipeline(Fittable):
 def _flattened(step: object) -> Iterator[Step]:
     if isinstance(step, Pipeline):
         yield from step.steps
-    elif isinstance(step, pl.Expr | Selection | Drop):
+    elif isinstance(step, Step):
         yield step
     else:
         raise FeatureError(

@@ -16,7 +16,7 @@ from polars_fe import checks
 from polars_fe.core.call import Labels
 from polars_fe.core.operation import Operation
 from polars_fe.core.resolve import Columns, parts_of
-from polars_fe.core.step import Drop, Fittable, Selection
+from polars_fe.core.step import Drop, Fittable, Rename, Selection
 from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import as_table
@@ -34,7 +34,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 __all__ = ["Transformer"]
 
-_Called = Transform | Selection | Drop
+_Called = Transform | Selection | Drop | Rename
 _POSITION = re.compile(r"(?<![^ *])x(\d+)(?![^_ *^])")
 
 
@@ -186,7 +186,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class _Skipped:
-    step: _Called
+    step: Any
 
 
 def _rebuilt(

@@ -30,6 +30,7 @@ def table(seed=0, rows=ROWS):
             "text": [" ".join(random.choice(words, 3)) for _ in range(rows)],
             "tags": [random.choice(words, 2).tolist() for _ in range(rows)],
             "when": [dt.datetime(2020, 1, 1) + dt.timedelta(hours=37 * i) for i in range(rows)],
+            "day": [f"{i % 28 + 1}/{i % 12 + 1}/2024" for i in range(rows)],
             "group": random.choice(["p", "q"], rows),
             "fold": np.arange(rows) % 3,
             "y": (np.log(x) + z + random.normal(size=rows) > 3).astype(np.int64),
@@ -57,6 +58,9 @@ TRANSFORMS = {
         ]
     },
     "to_number": (fe.to_number, "digits"),
+    "to_datetime": (fe.to_datetime, "day"),
+    "clean_text": (fe.clean_text, "digits"),
+    "categorical": (fe.categorical, "city"),
     "impute mean": (_with(fe.impute, "mean"), "holes"),
     "impute mode": (_with(fe.impute, "mode"), "city"),
     "impute constant": (_with(fe.impute, "constant", value=1), "holes"),

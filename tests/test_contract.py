@@ -13,7 +13,7 @@ from tests.catalogue import CANDIDATES, SCORES, STEPS, TRANSFORMS, step_of, tabl
 from tests.helpers import assert_same, limited
 
 TRAIN, TEST = table(), table(seed=1, rows=60)
-NEED_A_FIT = {"one_hot", "multi_hot", "count_words", "tf_idf"}
+NEED_A_FIT = {"categorical", "one_hot", "multi_hot", "count_words", "tf_idf"}
 INVERTIBLE = [
     "log", "log1p", "sqrt", "square", "power", "reciprocal", "box_cox", "yeo_johnson",
     "quantile_transform", "min_max", "standardize", "robust_scale", "max_abs", "ordinal",
@@ -38,7 +38,9 @@ def files(tmp_path_factory):
 
 def test_every_export_is_in_the_catalogue():
     functions = {name for name in fe.__all__ if inspect.isfunction(getattr(fe, name))}
-    assert functions - {"load", "tsne"} == {name.split()[0] for name in [*STEPS, *SCORES]}
+    assert functions - {"load", "safe_names", "tsne"} == {
+        name.split()[0] for name in [*STEPS, *SCORES]
+    }
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)

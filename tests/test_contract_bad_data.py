@@ -21,16 +21,17 @@ NUMBER_TYPES = [
     pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64,
     pl.Float32, pl.Decimal(10, 2),
 ]  # fmt: skip
-NOT_FOR_NUMBERS = {"multi_hot", "date_parts", "count_words", "tf_idf"}
+NOT_FOR_NUMBERS = {"to_datetime", "clean_text", "multi_hot", "date_parts", "count_words", "tf_idf"}
 # Steps that take any plain type, and treat its values as labels.
 FOR_LABELS = {
     "is_missing", "impute mode", "one_hot", "ordinal", "group_rare", "frequency_encode",
+    "categorical",
     "target_encode", "woe_encode", "missing_rate", "chi2 contingency", "mutual_info",
     "information_value", "drop_missing", "drop_constant", "drop_duplicated", "drop",
 }  # fmt: skip
 TAKE_DATES = {
     "date_parts", "mark_missing", "aggregate", "chi2", "keep_mrmr", "mutual_info knn",
-    "keep_by_vote",
+    "keep_by_vote", "to_datetime",
 }  # fmt: skip
 
 
@@ -96,6 +97,8 @@ def test_text_types_agree_or_are_refused_by_name(name):
         result = attempt(name, text.cast(dtype))
         if name == "to_number":
             assert "'it'" in str(result) and "got k" in str(result)
+        elif name == "to_datetime":
+            assert "'it'" in str(result) and "got 'k1'" in str(result)
         elif isinstance(expected, fe.FeatureError):
             assert_refused_by_type(result, dtype)
         else:

@@ -18,6 +18,7 @@ from tests.helpers import assert_same
 
 FOLDER = Path(__file__).parent / "golden"
 FILE = FOLDER / "format-1.json"
+SINCE_FORMAT_1 = {"categorical", "clean_text", "renamed", "to_datetime"}
 
 
 def outputs(fitted, name):
@@ -35,7 +36,7 @@ def test_it_holds_every_step():
     pipeline = json.loads(FILE.read_text())["pipeline"]
     assert {call["function"] for call in pipeline["calls"]} == {
         n for module, n in registry.TRANSFORMS if not module
-    }
+    } - SINCE_FORMAT_1
     assert {step["label"] for step in pipeline["steps"]} >= SELECTIONS.keys()
 
 

@@ -80,6 +80,12 @@ class Operation:
     def inputs(self) -> Sequence[ColumnNode]:
         return self.spec.inputs
 
+    @property
+    def dtype(self) -> pl.DataType:
+        """The type of the outputs."""
+        learned_type = self.spec.rule.learned_type
+        return learned_type(self.learned) if learned_type else self.spec.dtype
+
     def define(self, written: Sequence[str] | None, outputs: list[ColumnNode] | None) -> Operation:
         """Become the definition of the outputs, which are made now if there are none yet."""
         # One formula is made at once, so that any fault of it shows in the fit.
@@ -93,7 +99,7 @@ class Operation:
                     f"its formula gives {names[:20]}, and its names are {written[:20]}"
                 )
         self.written.extend(written)
-        self.outputs.extend(self.spec.outputs(written) if outputs is None else outputs)
+        self.outputs.extend(self.spec.outputs(written, self.dtype) if outputs is None else outputs)
         for output in self.outputs:
             output.definition = self
         return self
@@ -138,7 +144,7 @@ class Operation:
         if isinstance(made, pl.Expr):
             made = [(self.inputs[0].name, made)]
         pairs = list(made.items() if isinstance(made, Mapping) else made)
-        if isinstance(self.spec.dtype, pl.Float32):
+        if isinstance(self.dtype, pl.Float32):
             return [(name, expr.cast(pl.Float32)) for name, expr in pairs]
         return pairs
 

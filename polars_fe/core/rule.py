@@ -108,6 +108,9 @@ class Rule:
         Checks an input's type and prepares it.
     gives
         The type of the outputs, from the types of the inputs.
+    learned_type
+        Set if the type of the outputs depends on the data, and tells it from what was learned.
+        Inline, such a rule needs a fit, unless it has `inline_names` and keeps to `gives` there.
     names
         Set if the formula writes new columns. From the names of the inputs, it returns those of
         the outputs, or None if they depend on the data.
@@ -141,6 +144,7 @@ class Rule:
     any_type: bool = False
     supervision: Supervision | None = None
     blocks: bool = False
+    learned_type: Callable[[Learned], pl.DataType] | None = None
 
 
 class AggregateRule(Rule):

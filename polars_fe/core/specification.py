@@ -65,18 +65,20 @@ class Specification:
             raise
 
     def expected_names(self, *, inline: bool = False) -> Sequence[str] | None:
-        """The outputs' names as the formula gives them; None if only the formula can tell."""
+        """The outputs' names as the formula gives them; None if the outputs must wait for it."""
+        if self.rule.learned_type and not (inline and self.rule.inline_names):
+            return None
         names = (inline and self.rule.inline_names) or self.rule.names
         own = [node.name for node in self.inputs]
         if not self.is_block:
             return names(own) if names else own[:1] if self.rule.learn else None
         return [(names([name]) or own)[0] for name in own] if names else own
 
-    def outputs(self, written: Sequence[str]) -> list[ColumnNode]:
+    def outputs(self, written: Sequence[str], dtype: pl.DataType | None = None) -> list[ColumnNode]:
         """New nodes, with no definition yet. Later steps can be planned on them meanwhile."""
         if not self.is_block:
             check_new_names(written)
-        names, dtype = map(self.rename, written) if self.rename else written, self.dtype
+        names, dtype = map(self.rename, written) if self.rename else written, dtype or self.dtype
         return [ColumnNode(name, dtype, None, self, at) for at, name in enumerate(names)]
 
 

@@ -1,10 +1,10 @@
-"""What all pipeline steps share, and the steps that remove columns."""
+"""What all pipeline steps share, and the steps that remove or rename columns."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec
 
@@ -137,6 +137,20 @@ def selection(define: Callable[P, Choice]) -> Callable[P, Selection]:
 
     step.__signature__ = signature.replace(return_annotation="Selection")  # type: ignore[attr-defined]
     return step
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rename(Fittable):
+    """A step that gives features other names, and keeps their places.
+
+    `new_names` gets the names of the features, and those of the other columns, which are taken.
+    """
+
+    call: Call
+    new_names: Callable[[Sequence[str], Collection[str]], Mapping[str, str]]
+
+    def __repr__(self) -> str:
+        return str(self.call)
 
 
 class Drop(Fittable):

@@ -158,3 +158,9 @@ def cast(
         takes=as_is,
         gives=always(exact),
     )
+
+
+@transform
+def renamed(columns: Columns) -> Rule:
+    """The same values, to which a `Rename` step gives another name."""
+    return Rule(unchanged, None, unchanged, as_is, lambda dtypes: dtypes[0], any_type=True)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
 
 from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import select_names
-from polars_fe.core.step import SCORES_SCHEMA, Candidates, Drop, Selection, candidate_names
-from polars_fe.core.transform import Transform
+from polars_fe.core.step import SCORES_SCHEMA, Candidates, Drop, Rename, Selection, candidate_names
+from polars_fe.core.transform import Transform, renamed
 from polars_fe.errors import blaming
 from polars_fe.fitting import leaks, names
 from polars_fe.fitting.learner import Fitting, Learner
@@ -19,7 +19,7 @@ from polars_fe.fitting.nests import NestBinder
 from polars_fe.fitting.view import NotYet, View
 from polars_fe.graph import ColumnNode
 
-Step = pl.Expr | Selection | Drop
+Step = pl.Expr | Selection | Drop | Rename
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,27 @@ class Binding:
     complete: bool = True
     # Whether so little is known of the columns that it leaves that later steps shouldn't guess.
     stops_speculation: bool = False
+    # For some columns that it removes, the name of the one that it writes in their place.
+    renames: Mapping[str, str] = field(default_factory=dict)
+
+    def change(self, columns: dict[str, ColumnNode]) -> None:
+        """Turn the columns before the step into those after it."""
+        if self.renames:
+            placed = {self.renames.get(name, name): node for name, node in columns.items()}
+            columns.clear()
+            columns.update(placed)
+        for name in self.removes:
+            if name not in self.renames:
+                del columns[name]
+        columns.update({node.name: node for node in self.writes})
 
 
 def bind(step: Step, view: View) -> Binding:
     try:
         if isinstance(step, Selection):
             return _selection(step, view)
+        if isinstance(step, Rename):
+            return _renaming(step, view)
         if isinstance(step, Drop):
             with blaming("drop"):
                 return Binding(removes=select_names(step.columns, view.schema, view.hidden))
@@ -60,6 +75,15 @@ def _writing(step: pl.Expr, view: View) -> Binding:
     fittings = [each for each in binder.work if isinstance(each, Fitting)]
     reads, removes = list(binder.reads), list(binder.names.replaced)
     return Binding(reads, writes, removes, binder.work, fittings, complete=binder.is_complete)
+
+
+def _renaming(step: Rename, view: View) -> Binding:
+    view.need_all(None)
+    features = [name for name in view.columns if name not in view.hidden]
+    names = step.new_names(features, view.hidden)
+    changed = {name: names[name] for name in features if names[name] != name}
+    binding = _writing(renamed(list(changed)).name.map(changed.__getitem__), view)
+    return replace(binding, removes=list(changed), renames=changed)
 
 
 def _selection(step: Selection, view: View) -> Binding:

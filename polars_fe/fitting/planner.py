@@ -10,7 +10,7 @@ from polars_fe import checks
 from polars_fe.core.call import Labels
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.resolve import Columns, no_such_column, select_names
-from polars_fe.core.step import Drop, Selection
+from polars_fe.core.step import Fittable, Selection
 from polars_fe.core.transform import Transform
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.fitting.binding import Binding, Step, bind
@@ -117,9 +117,7 @@ class _Planner:
                 self.unsettled.append(binding)
                 if binding.stops_speculation:
                     break
-            for name in binding.removes:
-                del columns[name]
-            columns.update({value.name: value for value in binding.writes})
+            binding.change(columns)
         self._describe_target_early(columns)
 
     def _describe_target_early(self, columns: dict[str, ColumnNode]) -> None:
@@ -194,9 +192,7 @@ class _Planner:
         labels = Labels()
         records = []
         for step, binding in zip(self.steps, self.settled, strict=True):
-            name = (
-                step.call.name if isinstance(step, Transform | Selection | Drop) else "expression"
-            )
+            name = step.call.name if isinstance(step, Fittable) else "expression"
             label = labels.next(name)
             writes = [value.name for value in binding.writes]
             reads, removes = list(binding.reads), list(binding.removes)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import polars as pl
 
 from polars_fe import exprs
@@ -27,6 +30,8 @@ def _conformed(
         inner = _conformed(pl.element(), actual.inner, fitted.inner, name)  # type: ignore[arg-type]
         inner = lowered(inner) if isinstance(inner, Check) else inner
         return None if inner is None else x.cast(pl.List(actual.inner)).list.eval(inner)
+    if isinstance(actual, pl.Struct) and isinstance(fitted, pl.Struct):
+        return _by_field(x, actual.to_schema(), fitted.to_schema(), name)
     advice = ""
     if exprs.is_text(actual):
         text = x.cast(pl.String)
@@ -56,6 +61,19 @@ def _conformed(
     kind, given = ("an Enum" if isinstance(t, pl.Enum) else t for t in (fitted, actual))
     message = f"column {name!r} was fitted as {kind}, which can't hold its {given} value{advice}"
     return Check(result, lost, x, message)
+
+
+def _by_field(
+    x: pl.Expr, actual: Mapping[str, Any], fitted: Mapping[str, Any], name: str
+) -> pl.Expr | None:
+    fields = []
+    for field, dtype in fitted.items():
+        own = x.struct.field(field)
+        made = _conformed(own, actual[field], dtype, name) if field in actual else None
+        if made is None:
+            return None
+        fields.append((lowered(made) if isinstance(made, Check) else made).alias(field))
+    return pl.when(x.is_not_null()).then(pl.struct(fields))
 
 
 def _always_fits(actual: pl.DataType, fitted: pl.DataType) -> bool:

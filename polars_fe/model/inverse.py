@@ -68,10 +68,10 @@ class _Walk:
         assert rule.invert is not None
         if rule.invert is unchanged:
             return [first]
-        if operation.spec.dtype.is_float():
+        if operation.dtype.is_float():
             outputs = {name: as_number(value) for name, value in outputs.items()}
         elif not rule.names:
-            outputs = {name: _typed(value, operation.spec.dtype) for name, value in outputs.items()}
+            outputs = {name: _typed(value, operation.dtype) for name, value in outputs.items()}
         spec, groups = operation.spec, self._groups(operation)
         builder = Builder([*outputs.values(), *([groups.number] if groups else [])])
         params = Params(spec.prepared, operation.learned, builder, groups, None, spec.others)

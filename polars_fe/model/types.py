@@ -120,7 +120,7 @@ class Retyping:
             offers.insert(0, list(map(self._as_number, fitted)))
         if rule.any_type:
             given = [self.actual.get(node, node) for node in fitted]
-            offers[:0] = [given] * (not isinstance(given[0].dtype, pl.Null))
+            offers[:0] = [given] * (not isinstance(given[0].dtype, pl.Null | pl.Struct))
         for inputs in offers:
             if inputs == list(fitted) and keys == list(operation.spec.keys):
                 continue

@@ -12,7 +12,9 @@ from polars_fe import _polars, limits
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
 from polars_fe.graph.lowering import look_up
+from polars_fe.graph.node import conversion_of
 from polars_fe.stats.base import Batch, Learning, Statistic, ask
+from polars_fe.stats.keys import joined_key
 
 # Summaries wait to be added up until they have doubled and hold this many rows.
 _LOOSE_ROWS = 200_000
@@ -133,7 +135,9 @@ def count_frequent(x: ColumnNode, held: int) -> Learning[Frequent]:
 
 
 def as_category(x: ColumnNode) -> ColumnNode:
-    """The column with NaN as null, and with one zero."""
+    """The column with NaN as null, and with one zero. A struct's fields become one text."""
+    if isinstance(x.dtype, pl.Struct) and x.dtype.fields:
+        return _as_key(x, x.dtype.to_schema())  # type: ignore[arg-type]
     if x.dtype.is_nested() or isinstance(x.dtype, pl.Object):
         raise FeatureError(f"it has type {x.dtype}, and categories must be of a plain type")
     if isinstance(x.dtype, pl.Null):
@@ -146,3 +150,14 @@ def as_category(x: ColumnNode) -> ColumnNode:
         lambda ref: pl.when(ref == 0).then(zero).when(ref.is_not_nan()).then(ref),
         x.dtype,
     )
+
+
+def _as_key(x: ColumnNode, schema: dict[str, pl.DataType]) -> ColumnNode:
+    fields = [ColumnNode(name, dtype) for name, dtype in schema.items()]
+    pairs = [(as_category(field), field) for field in fields]
+
+    def key(ref: pl.Expr) -> pl.Expr:
+        parts = [(conversion_of(c, f, ref.struct.field(f.name)), c.dtype) for c, f in pairs]
+        return pl.when(ref.is_not_null()).then(joined_key(parts))
+
+    return x.converted("category", key, pl.String())

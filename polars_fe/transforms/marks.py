@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
@@ -23,17 +24,18 @@ from polars_fe.graph.lowering import lowered
 from polars_fe.graph.operations import Check
 from polars_fe.stats.base import Batch, Learning, Statistic, ask
 
-_SURE_TEXTS = ("", "n/a", "#n/a", "null", "?", "nan")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+SURE_TEXTS = ("", "n/a", "null", "?", "nan", *_SPREADSHEET_ERRORS)
 # Among words, these may be real: North America, no veneer, an empty tank, a minus strand.
 _DOUBTFUL_TEXTS = ("na", "none", "empty", "-")
-MISSING_TEXTS = _SURE_TEXTS + _DOUBTFUL_TEXTS
+MISSING_TEXTS = SURE_TEXTS + _DOUBTFUL_TEXTS
 _MOST_SPELLINGS = 1024
 
-_NUMBER = r"[-+(]?\p{Sc}?[-+]?[\d.,'\s]*\d[.,]?(e[-+]?\d+)?\s?[%)\p{Sc}]?"
+NUMBER = r"[-+(]?\p{Sc}?[-+]?[\d.,'\s]*\d[.,]?(e[-+]?\d+)?\s?[%)\p{Sc}]?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = rf"\d+[-/.]\d+[-/.]\d+|\d{{4}}-[01]\d|(\d+[- ])?{_MONTH}[- ](\d+,? )?\d+"
 _CLOCK = r"\d+:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m)?\s?(z|utc|gmt|[-+]\d\d:?(\d\d)?)?"
-_NUMBER_OR_DATE = rf"(?i)^({_NUMBER}|({_DAY})([t ]{_CLOCK})?|{_CLOCK})$"
+_NUMBER_OR_DATE = rf"(?i)^({NUMBER}|({_DAY})([t ]{_CLOCK})?|{_CLOCK})$"
 # Its comma may be a decimal mark, or separate thousands.
 _TWO_READINGS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
@@ -46,12 +48,20 @@ def _cleaned(text: pl.Expr) -> pl.Expr:
 
 def is_among(text: pl.Expr, lowercase: Sequence[str]) -> pl.Expr:
     """Whether text in form NFC is one of these in any case."""
-    if all(map(str.isascii, lowercase)) and sum(2 ** len(t) for t in lowercase) <= _MOST_SPELLINGS:
-        # Looking up every spelling is ten times as fast as lowering the text.
-        cases = ([{letter, letter.upper()} for letter in word] for word in lowercase)
-        spellings = sorted("".join(word) for letters in cases for word in product(*letters))
-        return text.is_in(pl.Series(spellings, dtype=pl.String).implode())
+    # Looking up every spelling is ten times as fast as lowering the text.
+    if (spellings := _in_every_case(tuple(lowercase))) is not None:
+        return text.is_in(spellings)
     return text.str.to_lowercase().is_in(pl.Series(lowercase, dtype=pl.String).implode())
+
+
+@lru_cache(maxsize=64)
+def _in_every_case(words: tuple[str, ...]) -> pl.Series | None:
+    count = sum(2 ** sum(map(str.isalpha, word)) for word in words)
+    if count > _MOST_SPELLINGS or not all(map(str.isascii, words)):
+        return None
+    cases = ([{letter, letter.upper()} for letter in word] for word in words)
+    spellings = sorted("".join(word) for letters in cases for word in product(*letters))
+    return pl.Series(spellings, dtype=pl.String).implode()
 
 
 def held_exactly(value: Any, dtype: pl.DataType) -> pl.Series | None:
@@ -99,7 +109,7 @@ class _Words(NamedTuple):
 
     def refuse_doubt(self) -> None:
         if self.doubtful and self.other is not None:
-            doubtful, sure = sorted(self.doubtful), list(_SURE_TEXTS)
+            doubtful, sure = sorted(self.doubtful), list(SURE_TEXTS)
             raise FeatureError(
                 f"{doubtful} may be real values beside text like {self.other[:40]!r}; to keep "
                 f"them, pass `values={sure}`, and to make them missing, `values={sure + doubtful}`"
@@ -160,9 +170,10 @@ def mark_missing(
 ) -> Rule:
     """Turn the values that stand for "missing" into nulls, and NaN too.
 
-    By default these are the infinities and the texts "", N/A, #N/A, null, ? and NaN. Among numbers
-    or dates, so are NA, None, empty and -. Among other text those four may be real, so a fit that
-    meets one there raises, and one that first appears in new data stays.
+    By default these are the infinities, the texts "", N/A, null, ? and NaN, and a spreadsheet's
+    errors, such as #N/A and #DIV/0!. Among numbers or dates, so are NA, None, empty and -. Among
+    other text those four may be real, so a fit that meets one there raises, and one that first
+    appears in new data stays.
 
     `values` replaces the whole list. Texts match in any case and with any padding. A date also
     matches its ISO text, and a number its text with either decimal mark, unless `decimal` names
@@ -182,7 +193,7 @@ def mark_missing(
     │ null ┆ 40   │
     └──────┴──────┘
     """
-    marks: Sequence[Any] = [*_SURE_TEXTS, math.inf, -math.inf] if values is None else values
+    marks: Sequence[Any] = [*SURE_TEXTS, math.inf, -math.inf] if values is None else values
     checks.listed("values", marks)
     checks.one_of("clean", clean, (True, False))
     checks.one_of("decimal", decimal, (None, ".", ","))

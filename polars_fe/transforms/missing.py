@@ -1,4 +1,4 @@
-"""Reading numbers from text, and flagging and filling the gaps."""
+"""Flagging and filling the gaps."""
 
 from __future__ import annotations
 
@@ -11,61 +11,12 @@ from polars_fe import checks, exprs
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
-from polars_fe.core.rule import Rule, always, as_is, as_number, as_text, unchanged
+from polars_fe.core.rule import Rule, always, as_is, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ColumnNode
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import as_category
-from polars_fe.transforms.marks import (
-    MISSING_TEXTS,
-    check_plain,
-    held_exactly,
-    is_among,
-    read_number,
-)
-
-
-@transform
-def to_number(columns: Columns, *, decimal: str = ".") -> Rule:
-    """Read text as floats. The texts that `mark_missing` knows become null; other text raises.
-
-    Thousands separators are never guessed, so "1,234" raises unless `decimal=","`, when it is a
-    little over one. Columns that hold numbers already are only cast.
-
-    >>> pl.DataFrame({"price": [" 1,5", "?", "20"]}).select(fe.to_number("price", decimal=","))
-    shape: (3, 1)
-    ┌───────┐
-    │ price │
-    │ ---   │
-    │ f64   │
-    ╞═══════╡
-    │ 1.5   │
-    │ null  │
-    │ 20.0  │
-    └───────┘
-    """
-    checks.one_of("decimal", decimal, (".", ","))
-
-    def takes(x: ColumnNode) -> ColumnNode:
-        return as_text(x) if exprs.is_text(x.dtype) else as_number(x)
-
-    def apply(x: pl.Expr, p: Params) -> pl.Expr:
-        if p.dtype.is_float():
-            return exprs.nan_to_null(x)
-        # Most text reads as it is. Only the rest is trimmed and looked up.
-        plain = p.compute_once(read_number(x, decimal))
-        text = p.compute_once(pl.when(plain.is_null()).then(x).str.strip_chars())
-        number = p.compute_once(plain.fill_null(read_number(text, decimal)))
-        message = (
-            f"to_number, column {p.name!r}: some text isn't a number with the decimal mark "
-            f"{decimal!r}; set `decimal=`, remove units and thousands separators with "
-            "`str.replace_all`, or name the text in `mark_missing`"
-        )
-        bad = p.compute_once(number.is_null() & ~is_among(text, MISSING_TEXTS))
-        return p.check(exprs.nan_to_null(number), bad=bad, shown=text, message=message)
-
-    return Rule(apply, invert=unchanged, takes=takes, any_type=True)
+from polars_fe.transforms.marks import check_plain, held_exactly
 
 
 @transform
@@ -162,6 +113,7 @@ def _filled(x: pl.Expr, dtype: pl.DataType, fill: pl.Expr) -> pl.Expr:
 
 
 def _learn_mode(data: Data) -> Learning[Learned]:
+    checks.require(not data.x.dtype.is_nested(), "its input", "have a plain type", data.x.dtype)
     table = yield from data.counts(category=as_category(data.x))
     category = table["category"]
     table = table.filter(
