@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -30,12 +31,8 @@ def drop_duplicated(*, columns: Columns | None = None) -> Choice:
     def choose(c: Candidates) -> Learning[pl.DataFrame]:
         check_types(c.columns, is_plain)
         columns = sorted(c.columns, key=lambda x: x.name)
-        prints = yield from each_column(columns, lambda x: ask(Fingerprint(), x))
-        suspects = defaultdict(list)
-        for x, fingerprint in zip(columns, prints, strict=True):
-            suspects[_kind(x.dtype), int(fingerprint[0])].append(x)
-        found = yield from together(map(_copies, suspects.values()))
-        reasons = {copy: f"it equals {first!r}" for copies in found for copy, first in copies}
+        copies = yield from find_copies(columns)
+        reasons = {copy: f"it equals {first!r}" for copy, first in copies.items()}
         rows = [
             (x.name, x.name not in reasons, reasons.get(x.name, "it repeats no earlier column"))
             for x in columns
@@ -43,6 +40,16 @@ def drop_duplicated(*, columns: Columns | None = None) -> Choice:
         return pl.DataFrame(rows, ["feature", "kept", "reason"], orient="row")
 
     return Choice(choose, is_plain, supervised=False)
+
+
+def find_copies(columns: Sequence[ColumnNode]) -> Learning[dict[str, str]]:
+    """By the name of each copy, that of the first column that it equals."""
+    prints = yield from each_column(columns, lambda x: ask(Fingerprint(), x))
+    suspects = defaultdict(list)
+    for x, fingerprint in zip(columns, prints, strict=True):
+        suspects[_kind(x.dtype), int(fingerprint[0])].append(x)
+    found = yield from together(map(_copies, suspects.values()))
+    return dict(pair for copies in found for pair in copies)
 
 
 def _kind(dtype: pl.DataType) -> str:
