@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from polars_fe import checks, limits
+from polars_fe._polars.repeatable import check_repeatable
 from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Fittable
@@ -28,7 +29,6 @@ from polars_fe.pipeline import Pipeline
 from polars_fe.scan.job import Job, OnRows
 from polars_fe.scan.streamed import Streamed
 from polars_fe.stats.target import Task
-from polars_fe.storage.repeatable import check_repeatable
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -150,7 +150,7 @@ def _check_same_on_workers(state: State) -> None:
     for operation in state.operations:
         if isinstance(operation, Expression):
             with blaming(operation.text):
-                check_repeatable(operation, across_versions=False)
+                check_repeatable(operation.expr, operation.schema, across_versions=False)
 
 
 class _OnCluster(Streamed):

@@ -57,7 +57,9 @@ def polars_message(error: Exception) -> str:
     if QUERY_CHECK_MARK in cause:
         return cause.split(QUERY_CHECK_MARK)[1].split('", "')[0].removesuffix('"]')
     # `pl.Config` can hide the quoted values, and with them our message. The expression has it too.
-    if check := re.search(f'following expression:\n\t"{QUERY_CHECK_MARK}(.*?), got "', context):
+    if check := re.search(
+        f'following expression:\n\t.{{0,2}}"{QUERY_CHECK_MARK}(.*?), got "', context
+    ):
         return check[1]
     # Inside a query, a column's name ends in the number of its node.
     return re.sub(r"#\d+(?=['\"])", "", cause)

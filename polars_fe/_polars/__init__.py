@@ -25,7 +25,7 @@ from polars_fe._polars.frames import (
     is_polars_worker,
 )
 from polars_fe._polars.plans import is_bare_frame, is_plain_parquet, row_order
-from polars_fe._polars.trees import Selector, is_arithmetic, read_selector
+from polars_fe._polars.trees import Selector, is_arithmetic, output_name, read_selector
 
 __all__ = [
     "SMALL_ROWS",
@@ -47,6 +47,7 @@ __all__ = [
     "is_row_wise",
     "is_scalar",
     "off_the_streaming_engine",
+    "output_name",
     "read_selector",
     "row_order",
     "scalar_literal",

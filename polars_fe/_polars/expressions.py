@@ -36,9 +36,9 @@ def is_row_wise(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> bool:
 
 
 def seems_row_wise(expr: pl.Expr) -> bool | None:
-    """`is_row_wise` with no schema at hand; None where Polars needs one to tell."""
+    """`is_row_wise` of an expression free of selectors; None where Polars needs types to tell."""
     try:
-        return is_row_wise(expr, {})
+        return is_row_wise(expr, dict.fromkeys(expr.meta.root_names(), pl.Unknown()))
     except pl.exceptions.PolarsError:
         return None
 

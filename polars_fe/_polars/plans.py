@@ -1,5 +1,6 @@
 """What the plan of a user's query says about its rows."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -32,7 +33,11 @@ def row_order(query: pl.LazyFrame) -> RowOrder:
 
     def order_of(number: int) -> RowOrder:
         plan.set_node(number)
-        node, inputs = plan.view_current_node(), plan.get_inputs()
+        inputs = plan.get_inputs()
+        node: Any = None
+        # Polars shows no Python callback, and no scan of bytes.
+        with suppress(NotImplementedError):
+            node = plan.view_current_node()
         if method := _upsetting_method(node):
             return RowOrder(method)
         upset = next((order for order in map(order_of, inputs) if order.upset_by), RowOrder())

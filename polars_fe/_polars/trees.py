@@ -28,6 +28,16 @@ def read_selector(selection: pl.Expr) -> Selector:
     return _selector(_tree(selection))
 
 
+def output_name(expr: pl.Expr) -> str:
+    """Also of a struct's field, and of a list's element, which Polars leaves open."""
+    if (name := expr.meta.output_name(raise_if_undetermined=False)) is not None:
+        return name
+    while inputs := expr.meta.pop():
+        expr = inputs[-1]
+    kind, content = _tagged(_tree(expr))
+    return content[0] if kind == "Field" else ""
+
+
 def _tree(expr: pl.Expr) -> Any:
     return json.loads(expr.meta.serialize(format="json"))
 

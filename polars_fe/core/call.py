@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_fe.errors import ArgumentError, FeatureError
+from polars_fe import checks
+from polars_fe.errors import ArgumentError, FeatureError, blaming
 
 
 class Call(NamedTuple):
@@ -27,10 +28,15 @@ class Call(NamedTuple):
         try:
             arguments = signature.bind(*args, **kwargs)
         except TypeError as error:
-            options = ", ".join(signature.parameters)
-            raise ArgumentError(f"{function.__name__}: {error}; it takes {options}") from None
+            names = ", ".join(signature.parameters)
+            raise ArgumentError(f"{function.__name__}: {error}; it takes {names}") from None
         arguments.apply_defaults()
-        return cls(function, {name: _plain(value) for name, value in arguments.arguments.items()})
+        options = {name: _plain(value) for name, value in arguments.arguments.items()}
+        for name, parameter in signature.parameters.items():
+            if isinstance(parameter.default, bool) and "bool" in str(parameter.annotation):
+                with blaming(function.__name__):
+                    checks.one_of(name, options[name], (True, False))
+        return cls(function, options)
 
     @property
     def name(self) -> str:

@@ -119,17 +119,16 @@ def _part(part: Key, around: _Around) -> pl.Expr:
         return _inline(part, around)
     if _is_named(_checked(part, around)) or isinstance(part, str):
         return as_expression(part, around.skipped)
-    if around.keys and not _polars.seems_row_wise(part):
-        part = part.over(map(as_expression, around.keys))
-    if not around.targets:
-        return part
 
-    def unless_target(typed: list[Typed]) -> pl.Expr:
-        is_target = set(around.targets).intersection(typed[0][0].meta.root_names())
-        return _nothing() if is_target else typed[0][0]
+    def resolved(typed: list[Typed]) -> pl.Expr:
+        ((expr, _),) = typed
+        # As in a fit, a selector inside an expression skips the target.
+        if set(around.targets).intersection(expr.meta.root_names()):
+            return _nothing()
+        is_apart = around.keys and not _polars.seems_row_wise(expr)
+        return expr.over(map(as_expression, around.keys)) if is_apart else expr
 
-    # As in a fit, a selector inside an expression skips the target.
-    return _polars.at_plan_time([part], unless_target)
+    return _polars.at_plan_time([part], resolved) if around.keys or around.targets else part
 
 
 def _checked(part: Key, around: _Around) -> Key:

@@ -47,7 +47,7 @@ class InlineUse:
     def on(self, inputs: list[Typed], others: list[Typed], context: list[Typed]) -> pl.Expr:
         arguments, dtypes = zip(*inputs, *others, *context, strict=True)
         own = arguments[: len(inputs) + len(others)]
-        names = [x.meta.output_name(raise_if_undetermined=False) or "" for x in own]
+        names = list(map(_polars.output_name, own))
         self._seen.add(names[0])
         is_wide = bool(self._followers) or len(self._seen) > _MANY_COLUMNS
         place = place_of(self._nest.call, names)

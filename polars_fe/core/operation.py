@@ -55,6 +55,10 @@ class Expression:
         made.outputs.append(ColumnNode(name, dtype, Formula(expr, inputs, by_name=True), made))
         return made
 
+    @property
+    def schema(self) -> dict[str, pl.DataType]:
+        return {node.name: node.dtype for node in self.inputs}
+
 
 @dataclass(frozen=True, eq=False)
 class Operation:
@@ -126,7 +130,9 @@ class Operation:
         spec = replace(self.spec, inputs=[self.inputs[at] for at in positions])
         own = positions if spec.is_block else positions[0]
         learned = Learned(**{name: by[:, own] for name, by in self.learned.scalars.items()})  # type: ignore[index]
-        written, outputs = ([each[at] for at in positions] for each in (self.written, self.outputs))
+        written, outputs = (
+            [each[at] for at in positions if each] for each in (self.written, self.outputs)
+        )
         return Operation(spec, learned, self.groups, None, written, outputs)  # type: ignore[arg-type]
 
     def write(self, refs: Sequence[pl.Expr], params: Params) -> list[tuple[str, pl.Expr]]:
@@ -156,11 +162,10 @@ class Operation:
         """A user's formula that read other rows would depend on groups and batches."""
         if module_of(self.spec.call.function) is None:
             return
-        prepared = self.spec.prepared
-        builder = TemplateBuilder(prepared[0], prepared[0]) if self.spec.is_block else Lowering()
-        schema = {node.key: node.dtype for node in self._known()}
-        for _, expr in self.write([node.ref for node in prepared], self.params(builder)):
-            schema = dict.fromkeys(expr.meta.root_names(), pl.Float64()) | schema
+        alone = self.part([0]) if self.spec.is_block else self
+        refs, known = [node.ref for node in alone.spec.prepared], alone._known()
+        schema = {node.key: node.dtype for node in known}
+        for _, expr in alone.write(refs, alone.params(Lowering())):
             if not _polars.is_row_wise(expr, schema):
                 raise FeatureError(
                     "its formula looks at other rows, so its values would depend on batches and "

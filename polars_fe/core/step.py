@@ -162,13 +162,26 @@ class Drop(Fittable):
         return str(self.call)
 
 
-def drop(columns: Columns) -> Drop:
+def _dropping(define: Callable[P, None]) -> Callable[P, Drop]:
+    signature = inspect.signature(define)
+
+    @functools.wraps(define)
+    def step(*args: P.args, **kwargs: P.kwargs) -> Drop:
+        call = Call.bound(step, signature, args, kwargs)
+        with blaming(call.name):
+            call.run(define)
+        return Drop(call)
+
+    step.__signature__ = signature.replace(return_annotation="Drop")  # type: ignore[attr-defined]
+    return step
+
+
+@_dropping
+def drop(columns: Columns) -> None:
     """Remove columns. What only they need is neither read nor computed at transform time.
 
     >>> df = pl.DataFrame({"id": [7, 8], "x": [1.0, 2.0]})
     >>> fe.drop("id").fit(df).required_columns
     ['x']
     """
-    with blaming("drop"):
-        parts_of(columns)
-    return Drop(Call.bound(drop, inspect.signature(drop), (columns,), {}))
+    parts_of(columns)

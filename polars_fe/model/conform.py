@@ -56,7 +56,7 @@ def _conformed(
         lost = result.is_infinite() & x.is_finite()
     else:
         x = exprs.nan_to_null(x) if actual.is_float() else x
-        result = x.cast(fitted, strict=False)
+        result = (x.cast(pl.UInt8) if actual == pl.Boolean else x).cast(fitted, strict=False)
         lost = result.cast(actual, strict=False).ne_missing(x)
     kind, given = ("an Enum" if isinstance(t, pl.Enum) else t for t in (fitted, actual))
     message = f"column {name!r} was fitted as {kind}, which can't hold its {given} value{advice}"

@@ -124,7 +124,7 @@ class Retyping:
         for inputs in offers:
             if inputs == list(fitted) and keys == list(operation.spec.keys):
                 continue
-            with suppress(FeatureError):
+            with suppress(FeatureError, pl.exceptions.PolarsError):
                 twin = operation.on(inputs, keys)
                 for output, actual in zip(operation.outputs, twin.outputs, strict=True):
                     self._stand_in(output, actual)

@@ -14,6 +14,8 @@ import numpy as np
 import polars as pl
 
 from polars_fe import transforms as transforms  # Importing them registers them.
+from polars_fe._polars.repeatable import check_repeatable
+from polars_fe._polars.saved_expressions import read_expression, write_expression
 from polars_fe.core import registry
 from polars_fe.core.call import Call
 from polars_fe.core.learned import Learned
@@ -24,13 +26,12 @@ from polars_fe.core.step import SCORES_SCHEMA
 from polars_fe.core.transform import rule_of
 from polars_fe.errors import blaming
 from polars_fe.graph import ColumnNode
+from polars_fe.json_shapes import a, expect, item, list_of
 from polars_fe.model.state import State, StepRecord
 from polars_fe.pause import collector_paused
 from polars_fe.stats.groups import Folds, Groups
 from polars_fe.stats.order import Order
-from polars_fe.storage import expressions, values
-from polars_fe.storage.repeatable import check_repeatable
-from polars_fe.storage.shapes import a, expect, item, list_of
+from polars_fe.storage import values
 
 
 class _Codec(NamedTuple):
@@ -49,14 +50,14 @@ _WRITE = _Codec(
     values.write_table,
     values.write_scalars,
     values.write_option,
-    expressions.write_expression,
+    write_expression,
 )
 _READ = _Codec(
     values.read_dtype,
     values.read_table,
     values.read_scalars,
     values.read_option,
-    expressions.read_expression,
+    read_expression,
 )
 
 
@@ -128,7 +129,9 @@ class _Writer:
         }
         if isinstance(operation, Expression):
             with blaming(_brief(operation.text)):
-                check_repeatable(operation, across_versions=self.codec is _WRITE)
+                check_repeatable(
+                    operation.expr, operation.schema, across_versions=self.codec is _WRITE
+                )
                 record["type"] = self.codec.dtype(operation.outputs[0].dtype)
                 record["text"] = operation.text
                 record["expression"] = self.codec.expression(operation.expr)

@@ -17,13 +17,13 @@ import numpy as np
 import polars as pl
 
 from polars_fe import checks, limits
+from polars_fe._polars.saved_expressions import too_deep
 from polars_fe.errors import FeatureError, LimitError, blaming
+from polars_fe.json_shapes import a
 from polars_fe.model.state import State
 from polars_fe.pause import collector_paused
 from polars_fe.storage.document import from_document, to_document
-from polars_fe.storage.expressions import too_deep
 from polars_fe.storage.migrations import migrate
-from polars_fe.storage.shapes import a
 
 FORMAT = "polars_fe"
 VERSION = 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from polars_fe.storage.shapes import item
+from polars_fe.json_shapes import item
 
 Document: TypeAlias = dict[str, Any]
 

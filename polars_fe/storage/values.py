@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.errors import FeatureError
-from polars_fe.storage.shapes import a, expect, list_of, tagged
+from polars_fe.json_shapes import a, expect, list_of, read_float, tagged, write_float
 
 _PLAIN_TYPES: dict[str, pl.DataType] = {
     kind.__name__: kind()
@@ -22,7 +22,6 @@ _PLAIN_TYPES: dict[str, pl.DataType] = {
         pl.Binary, pl.Date, pl.Time, pl.Null, pl.Object,
     )
 }  # fmt: skip
-_NON_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 # Most readers of JSON round integers beyond this, so those are written as text.
 _LARGEST_EXACT = 2**53
 
@@ -80,17 +79,6 @@ def read_dtype(written: Any) -> pl.DataType:
             return pl.Map(read_dtype(key), read_dtype(value))
     expect(False, "a type", written)
     raise AssertionError
-
-
-def write_float(number: float) -> float | str:
-    return number if math.isfinite(number) else str(number)
-
-
-def read_float(written: Any) -> float:
-    if isinstance(written, str) and written in _NON_FINITE:
-        return _NON_FINITE[written]
-    expect(type(written) in (float, int), "a number", written)
-    return float(written)
 
 
 def write_column(column: pl.Series) -> dict[str, Any]:

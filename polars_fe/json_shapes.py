@@ -1,5 +1,6 @@
-"""Checks that a piece of a file has the expected shape."""
+"""Checks that a piece of a JSON file has the expected shape, and floats that JSON lacks."""
 
+import math
 import reprlib
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 from polars_fe.errors import FeatureError
 
 T = TypeVar("T")
+_NON_FINITE = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 
 
 def expect(holds: object, what: str, got: object) -> None:
@@ -34,3 +36,14 @@ def tagged(value: Any) -> tuple[str, Any]:
     expect(len(a(dict, value)) == 1, "an object with one key", value)
     ((tag, content),) = value.items()
     return tag, content
+
+
+def write_float(number: float) -> float | str:
+    return number if math.isfinite(number) else str(number)
+
+
+def read_float(written: Any) -> float:
+    if isinstance(written, str) and written in _NON_FINITE:
+        return _NON_FINITE[written]
+    expect(type(written) in (float, int), "a number", written)
+    return float(written)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
-from polars_fe.core.operation import Expression
 from polars_fe.errors import FeatureError
 
 _SUSPECT = re.compile(r'Physical"|"Hash"|"Categorical":\{"To"|"seed":null|"Mode"')
@@ -26,15 +25,17 @@ _CHANCE = "it draws random numbers, so the result would change; give it a `seed=
 _TIES = "`mode` lists ties in any order, so the result would change; pass `maintain_order=True`"
 
 
-def check_repeatable(operation: Expression, *, across_versions: bool) -> None:
+def check_repeatable(
+    expr: pl.Expr, schema: Mapping[str, pl.DataType], *, across_versions: bool
+) -> None:
     """Raise unless another process would compute the same values from the expression."""
     try:
-        text = operation.expr.meta.serialize(format="json")
+        text = expr.meta.serialize(format="json")
     except pl.exceptions.PolarsError:
         return  # It can't leave this process at all, as whatever writes it will say.
     if not _SUSPECT.search(text):
         return
-    inputs = pl.LazyFrame(schema={value.name: value.dtype for value in operation.inputs})
+    inputs = pl.LazyFrame(schema=schema)
     for node in _nodes(json.loads(text)):
         match node:
             case {"function": {"Hash": _}} if across_versions:

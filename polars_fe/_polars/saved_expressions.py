@@ -14,10 +14,9 @@ from typing import Any
 import polars as pl
 
 from polars_fe import limits
+from polars_fe._polars.allowed_nodes import NODES
 from polars_fe.errors import FeatureError, LimitError
-from polars_fe.storage.allowed import NODES
-from polars_fe.storage.shapes import a, expect
-from polars_fe.storage.values import read_float, write_float
+from polars_fe.json_shapes import a, expect, read_float, write_float
 
 # Polars' JSON has no NaN or infinity, and its parser may round a float's last digit. Its binary
 # form is exact, so float literals are read from there, and are written back there.
