@@ -26,7 +26,7 @@ from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task
 
 # Fewer columns cost less as one expression each than as a stack.
-_LEAST_STACKED = 5
+_LEAST_STACKED = 3
 _NOTHING = Learned()
 
 

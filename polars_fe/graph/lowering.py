@@ -140,7 +140,7 @@ def look_up(x: pl.Expr, dtype: pl.DataType, keys: pl.Series) -> pl.Expr:
     if not keys.has_nulls():
         return _look_up_value(x, dtype, keys)
     index = _look_up_value(x, dtype, keys.head(-1))
-    return pl.when(x.is_null()).then(pl.lit(len(keys) - 1, pl.UInt32)).otherwise(index)
+    return pl.when(x.is_null()).then(pl.lit(len(keys) - 1)).otherwise(index)
 
 
 def positions(values: pl.Series, keys: pl.Series) -> pl.Series:

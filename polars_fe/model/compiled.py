@@ -74,8 +74,7 @@ class Compiled:
         if self.plan.numbers_rows:
             frame = _polars.collect_small(with_row_numbers(frame.lazy()))
         if not self._stacking:
-            streams = frame.height >= _polars.SMALL_ROWS
-            return run_layers(frame, self._layers, self._selected, streams=streams)
+            return run_layers(frame, self._layers, self._selected, streams=True)
         workspace = Workspace(frame)
         for key, name in self._copies.items():
             workspace.add(key, frame.get_column(name))

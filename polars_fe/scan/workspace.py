@@ -14,7 +14,9 @@ from polars_fe.graph.stages import Layers, Query, Stack, Stage
 from polars_fe.scan.threads import in_parallel
 
 # Columns are stacked this many cells at a time, which stay in cache from one operation to the next.
-_STACKED_CELLS = 1 << 17
+_STACKED_CELLS = 1 << 18
+# On fewer rows, starting the streaming engine costs more than its use of the cache gains.
+_LEAST_STREAMED_ROWS = 100_000
 # A deeper plan runs in parts, which keeps Polars' recursion shallow.
 _DEEPEST_PLAN = 200
 
@@ -109,4 +111,6 @@ def run_layers(
         frame = _polars.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
         layers = layers[_DEEPEST_PLAN:]
     query = layered(frame.lazy(), layers).select(outputs)
-    return query.collect(engine="streaming") if streams else _polars.collect_small(query)
+    if streams and frame.height >= _LEAST_STREAMED_ROWS:
+        return query.collect(engine="streaming")
+    return _polars.collect_small(query)

@@ -240,8 +240,9 @@ def floats(series: pl.Series) -> Array:
 def with_nans(series: pl.Series) -> Array:
     """The numbers, with NaN for null. With no nulls they keep their type, which saves a copy."""
     if series.has_nulls():
-        # Five times as fast as the filling that `to_numpy` does.
-        return series.cast(pl.Float64).fill_null(np.nan).to_numpy()
+        # `fill_null` is five times as fast as the filling that `to_numpy` does, but runs a query.
+        series = series.cast(pl.Float64)
+        return (series if len(series) < _LEAST_CHUNK_ROWS else series.fill_null(np.nan)).to_numpy()
     return (series.cast(pl.UInt8) if series.dtype == pl.Boolean else series).to_numpy()
 
 
