@@ -23,7 +23,7 @@ from polars_fe.model.compiled import Compiled
 from polars_fe.model.order import check_order
 from polars_fe.model.state import State
 from polars_fe.numerics import Array
-from polars_fe.report import display, tables
+from polars_fe.report import display, scorecard, tables
 from polars_fe.scan.streamed import source_of
 
 F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
@@ -60,6 +60,17 @@ class FittedPipeline:
     def params(self) -> pl.DataFrame:
         """What was learned, one value to a row."""
         return tables.params(self.state)
+
+    @property
+    def bins(self) -> pl.DataFrame:
+        """The scorecard: a row for each bin of a binning step, or category of `woe_encode`.
+
+        `bin` is the code, which is null for missing values. An interval has `lower` and `upper`;
+        categories and special values are in `values`. `count`, `positives`, `woe` and `iv` come
+        from the `woe_encode` that reads the bins, or else from `bin_by_target`.
+        A step with `.over` adds the column `group`.
+        """
+        return scorecard.bins(self.state)
 
     @property
     def scores(self) -> pl.DataFrame:

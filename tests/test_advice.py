@@ -33,8 +33,8 @@ SIZES = pl.Series(["S", "L"], dtype=pl.Enum(["S", "L"]))
          fe.standardize(X.arr.first())),
         (fe.standardize, [{"a": 1}, {"a": 2}], "`.struct.unnest()`",
          fe.standardize(X.struct.unnest())),
-        (fe.bin_by_target, ["a", "b"], "`woe_encode`", fe.woe_encode("x")),
-        (fe.bin_by_target, SIZES, "`target_encode`", fe.target_encode("x")),
+        (fe.bin_quantile, ["a", "b"], "`woe_encode`", fe.woe_encode("x")),
+        (fe.bin_quantile, SIZES, "`target_encode`", fe.target_encode("x")),
         (fe.count_words, [10, 20], "`.cast(pl.String)`", fe.count_words(X.cast(pl.String))),
         (fe.count_words, [["on"], ["up"]], '`.list.join(" ")`', fe.count_words(X.list.join(" "))),
         (lambda x: fe.date_parts(x, time_zone="Asia/Tokyo"), [time(1), time(2)],
@@ -54,7 +54,7 @@ def test_the_advice_for_a_wrong_type_works(function, values, advice, followed):
 
 def test_categories_are_not_sent_to_to_number():
     with pytest.raises(fe.FeatureError) as error:
-        fe.bin_by_target("x").fit(pl.DataFrame({"x": SIZES, "y": [0, 1]}), target="y")
+        fe.bin_quantile("x").fit(pl.DataFrame({"x": SIZES, "y": [0, 1]}), target="y")
     assert "to_number" not in str(error.value)
 
 

@@ -21,9 +21,10 @@ def card(step, df):
     return params.drop_nulls("label").pivot("name", index="label", values="value")
 
 
-@pytest.mark.parametrize("monotonic", [False, True])
-@pytest.mark.parametrize("seed", range(5))
-def test_the_search_equals_trying_every_partition(seed, monotonic):
+@pytest.mark.parametrize("most", [None, 2, 3])
+@pytest.mark.parametrize("directions", [(), (1,), (-1,), (1, -1)])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_search_equals_trying_every_partition(seed, directions, most):
     random = np.random.default_rng(seed)
     sums = np.stack([random.integers(1, 5, 8), random.normal(size=8) * 3])
 
@@ -32,12 +33,13 @@ def test_the_search_equals_trying_every_partition(seed, monotonic):
 
     def total(cuts):
         bins = np.add.reduceat(sums, [0, *cuts], axis=1)
-        turns = len(set(np.sign(np.diff(bins[1] / bins[0])))) > 1
-        return -np.inf if monotonic and turns else (merit(bins) - 0.5).sum()
+        steps = np.diff(bins[1] / bins[0])
+        turns = directions and not any((steps * sign > 0).all() for sign in directions)
+        return -np.inf if turns else (merit(bins) - 0.5).sum()
 
-    expected = max((c for k in range(8) for c in combinations(range(1, 8), k)), key=total)
+    expected = max((c for k in range(most or 8) for c in combinations(range(1, 8), k)), key=total)
     with np.errstate(all="ignore"):
-        assert best_cuts(sums, merit, 0.5, sums if monotonic else None) == list(expected)
+        assert best_cuts(sums, merit, 0.5, directions, most) == list(expected)
 
 
 def test_the_bins_are_those_of_a_decision_tree():

@@ -56,7 +56,7 @@ def params(state: State) -> pl.DataFrame:
             named = table.with_columns(
                 step=pl.lit(step),
                 column=pl.lit(column, pl.String),
-                group=_group_names(operation.groups).gather(table["group"]),
+                group=group_names(operation.groups).gather(table["group"]),
             )
             pieces += [pl.DataFrame(rows, PARAMS_SCHEMA, orient="row"), named[[*PARAMS_SCHEMA]]]
             rows = []
@@ -113,7 +113,7 @@ def _text(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
-def _group_names(groups: Groups | None) -> pl.Series:
+def group_names(groups: Groups | None) -> pl.Series:
     overall = pl.Series("group", [None], pl.String)
     if groups is None:
         return overall

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -12,16 +12,31 @@ import polars as pl
 from polars_fe import _polars, checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
-from polars_fe.core.resolve import Columns
+from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.core.rule import Rule, always
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.stats.base import Learning, known
 from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
 from polars_fe.transforms.narrow_floats import compared_with
+from polars_fe.transforms.special_values import check_special, special_numbers, special_place
 
 MOST_BINS = 100_000
+
+
+def bin_type(labels: Sequence[str] | None, bins: int | None = None) -> pl.DataType:
+    """The type of the output. The labels must suit the number of `bins`, if that is known."""
+    if labels is None:
+        return pl.UInt32()
+    checks.distinct("labels", labels, str)
+    checks.require(bins in (None, len(labels)), "labels", f"name each of the {bins} bins", labels)
+    return pl.Enum(labels)
+
+
+def labelled(code: pl.Expr, labels: Sequence[str] | None, p: Params) -> pl.Expr:
+    return code if labels is None else p.gather(pl.Series(labels, dtype=pl.Enum(labels)), code)
 
 
 def binner(
@@ -29,13 +44,11 @@ def binner(
     bins: int,
     labels: Sequence[str] | None,
     right_closed: bool,
+    special: Sequence[float] = (),
 ) -> Rule:
     """The rule that cuts at the inner edges of a table of `group` and rising `edge`."""
     checks.one_of("right_closed", right_closed, (True, False))
-    if labels is not None:
-        checks.distinct("labels", labels, str)
-        checks.require(len(labels) == bins, "labels", f"name each of the {bins} bins", labels)
-    dtype = pl.UInt32() if labels is None else pl.Enum(labels)
+    dtype = bin_type(labels, bins + len(special))
 
     def learn(data: Data) -> Learning[Learned]:
         table = yield from learn_edges(data)
@@ -51,7 +64,9 @@ def binner(
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         code = p.edges_passed(x, "edge", right_closed=right_closed)
-        return code if labels is None else p.gather(pl.Series(labels, dtype=dtype), code)
+        if special:
+            code = (special_place(x, special, p) + (len(p.table) + 1)).fill_null(code)
+        return labelled(code, labels, p)
 
     return Rule(apply, learn, gives=always(dtype))
 
@@ -114,15 +129,17 @@ def binarize(columns: Columns, threshold: float) -> Rule:
 @transform
 def bin_edges(
     columns: Columns,
-    edges: Sequence[float],
+    edges: Sequence[float] | Mapping[str, Sequence[float]],
     *,
+    special: Sequence[float] = (),
     labels: Sequence[str] | None = None,
     right_closed: bool = False,
 ) -> Rule:
     """Cut at the given inner edges, into codes from 0 or an `Enum` of `labels`.
 
     The outer bins have no end. A value on an edge goes up, or down if `right_closed`. A
-    `Float32` 0.1 is on the edge 0.1.
+    `Float32` 0.1 is on the edge 0.1. `edges` may be a dict with a list for each column. Each
+    `special` value gets a bin of its own, after the others.
 
     >>> pl.DataFrame({"age": [9, 18, 70]}).select(fe.bin_edges("age", [18], labels=["no", "yes"]))
     shape: (3, 1)
@@ -136,13 +153,36 @@ def bin_edges(
     │ yes  │
     └──────┘
     """
-    checks.listed("edges", edges)
-    finite = len(edges) > 0 and all(map(checks.is_number, edges))
-    checks.require(finite, "edges", "hold the inner edges, as finite numbers", edges)
-    checks.require(all(a < b for a, b in pairwise(map(float, edges))), "edges", "rise", edges)
-    table = _edge_table(np.array([edges], float), np.ones((1, len(edges)), bool))
-    rule = binner(lambda _: known(table), len(edges) + 1, labels, right_closed)
-    return replace(rule, takes=compared_with(edges), any_type=True)
+    check_special(special)
+    codes = special_numbers(special)
+    is_dict = isinstance(edges, Mapping)
+    lists = list(edges.values()) if isinstance(edges, Mapping) else [edges]
+    checks.require(bool(lists), "edges", "name a column", edges)
+    for own in lists:
+        checks.listed("edges", own)
+        finite = bool(own or special or is_dict) and all(map(checks.is_number, own))
+        checks.require(finite, "edges", "hold the inner edges, as finite numbers", own)
+        checks.require(all(a < b for a, b in pairwise(map(float, own))), "edges", "rise", own)
+        bin_type(labels, len(own) + 1 + len(special))
+    if isinstance(edges, Mapping):
+        checks.listed("the keys of edges", list(edges), str)
+        parts = parts_of(columns)
+        if parts and all(isinstance(part, str) for part in parts):
+            spare = [name for name in edges if name not in parts]
+            checks.require(not spare, "edges", "name only columns that are in `columns`", spare)
+
+    def edges_of(x: ColumnNode) -> Sequence[float]:
+        if not isinstance(edges, Mapping):
+            return edges
+        checks.require(x.name in edges, "edges", "have an entry for the column", list(edges)[:20])
+        return edges[x.name]
+
+    def learn_edges(data: Data) -> Learning[pl.DataFrame]:
+        own = np.array([edges_of(data.x)], float)
+        return known(_edge_table(own, np.ones(own.shape, bool)))
+
+    rule = binner(learn_edges, len(lists[0]) + 1, labels, right_closed, codes)
+    return replace(rule, takes=lambda x: compared_with([*edges_of(x), *codes])(x), any_type=True)
 
 
 @transform

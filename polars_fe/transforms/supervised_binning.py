@@ -1,47 +1,58 @@
-"""Cutting numbers where the target changes."""
+"""Cutting numbers where the target changes, and merging categories where it doesn't."""
 
 from __future__ import annotations
 
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_fe import checks
+from polars_fe import checks, exprs
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
-from polars_fe.core.rule import Rule, Supervision
+from polars_fe.core.rule import Rule, Supervision, always
 from polars_fe.core.transform import transform
+from polars_fe.errors import FeatureError
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
-from polars_fe.numerics.partition import best_cuts
-from polars_fe.numerics.woe import evidence
-from polars_fe.stats.base import Learning, known
+from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.target import positive_class
-from polars_fe.transforms.binning import binner
+from polars_fe.transforms.bin_search import CANDIDATES, DIRECTIONS, BinSearch, Monotonic, scorecard
+from polars_fe.transforms.binning import bin_type, labelled
 from polars_fe.transforms.categories import with_overall
 from polars_fe.transforms.intervals import intervals
-from polars_fe.transforms.target_sums import Outcome, learn_outcome, target_sums
+from polars_fe.transforms.merged_categories import learn_merged, merged_code
+from polars_fe.transforms.narrow_floats import compared_with
+from polars_fe.transforms.special_values import (
+    check_special,
+    special_numbers,
+    special_place,
+    special_texts,
+)
+from polars_fe.transforms.target_sums import learn_outcome, target_sums
 
-_CANDIDATES = 100
-# The default of `woe_encode`, so that both show the same scorecard.
-_SMOOTH = 0.5
-# As good as none, and safe to divide by.
-_LEAST_KURTOSIS = 1e-6
 
-
-def _candidates(data: Data, outcome: Outcome, right_closed: bool) -> Learning[list[Array]]:
+def _candidates(
+    data: Data, y: ColumnNode, special: list[float], right_closed: bool
+) -> Learning[list[Array]]:
     """For each group, the edges to choose from: values at percentiles, and beside ties."""
-    x, y = data.x, outcome.target.value
-    checks.table_cells(data.size * _CANDIDATES * 2, "the groups and candidate edges")
-    labelled = x.derive(pl.when(y.ref.is_not_null()).then(x.ref), x.dtype, y)
-    levels = np.linspace(0, 1, _CANDIDATES + 1)
-    found = yield from replace(data, columns=[labelled]).quantiles(levels)
+    checks.table_cells(data.size * CANDIDATES * 2, "the groups and candidate edges")
+    x, counts = data.x, y.ref.is_not_null()
+    counts = counts & ~x.ref.is_in(special) if special else counts
+    plain = replace(data, columns=[x.derive(pl.when(counts).then(x.ref), x.dtype, y)])
+    try:
+        found = yield from plain.quantiles(np.linspace(0, 1, CANDIDATES + 1))
+    except FeatureError as error:
+        # Special values may be all that it has, and inline a blank column stays blank.
+        if error.args != no_values().args or not (special or data.inline):
+            raise
+        return [np.zeros(1)] * data.size
     edges = []
     for marks in found.under if right_closed else found.over:
         values, times = np.unique(marks + 0.0, return_counts=True)
@@ -50,82 +61,81 @@ def _candidates(data: Data, outcome: Outcome, right_closed: bool) -> Learning[li
     return edges
 
 
-def _surprise(gap: Array, rows: Array, jump: float) -> Array:
-    """Twice the log-likelihood ratio of `rows` standardized targets that sum to `gap`.
+def _learn_intervals(
+    data: Data, search: BinSearch, special: list[float], right_closed: bool
+) -> Learning[Learned]:
+    """A table with a row for each bin: the intervals, the special values, and any missing."""
+    edges = yield from _candidates(data, search.outcome.target.value, special, right_closed)
 
-    The normal law's `gap**2 / rows` takes a few large targets in one bin for signal. This is
-    Bennett's form of it, for a sum of rare jumps, whose size is the root of the excess kurtosis.
-    """
-    excess = jump * np.abs(gap) / rows
-    return np.asarray(2 * rows / jump**2 * ((1 + excess) * np.log1p(excess) - excess))
+    def cell_of(x: pl.Expr, p: Params) -> pl.Expr:
+        passed = p.edges_passed(x, "edge", right_closed=right_closed)
+        return special_place(x, special, p).fill_null(passed + len(special)) if special else passed
 
-
-@dataclass(frozen=True)
-class _Scorecard:
-    """Chooses and describes the bins of one group. `chosen` is the positive class, if any."""
-
-    outcome: Outcome
-    chosen: int | None
-    min_share: float
-    monotonic: bool
-    right_closed: bool
-
-    def table(self, group: int, edges: Array, cells: Array, sums: Array) -> pl.DataFrame:
-        """`cells` numbers the columns of `sums` by the edges passed; a last -1 is for missing."""
-        valued = int((cells >= 0).sum())
-        cuts = np.array(self._cuts(sums[:, :valued]), int)
+    def table(group: int, cells: Array, sums: Array) -> pl.DataFrame:
+        """`cells` are the edges passed: below 0 for special values, and NaN for missing."""
+        plain, is_special, is_missing = cells[cells >= 0].astype(int), cells < 0, np.isnan(cells)
+        cuts = np.array(search.cuts(sums[:, cells >= 0]), int)
         # Empty cells leave a choice of edges; the one on the closed side is a value of the data.
-        inner = edges[cells[cuts - 1] if self.right_closed else cells[cuts] - 1].tolist()
-        missing = len(cells) - valued
-        bins = np.add.reduceat(sums, [0, *cuts] + [valued] * missing, axis=1)
+        inner = edges[group][plain[cuts - 1] if right_closed else plain[cuts] - 1].tolist()
+        apart = special_texts(special) + ["missing"] * int(is_missing.sum())
+        bins = np.zeros((len(sums), len(inner) + 1 + len(apart)))
+        bins[:, len(inner) + 1 + len(special) + cells[is_special].astype(int)] = sums[:, is_special]
+        bins[:, len(inner) + 1 + len(special) :] = sums[:, is_missing]
+        if len(plain):
+            bins[:, : len(inner) + 1] = np.add.reduceat(sums[:, cells >= 0], [0, *cuts], axis=1)
+        totals = search.totals(bins)
         return pl.DataFrame(
             {
                 "group": np.full(bins.shape[1], group, np.uint32),
-                "interval": intervals(inner, self.right_closed) + ["missing"] * missing,
-                "edge": pl.Series([None, *inner] + [None] * missing, dtype=pl.Float64),
-                "_start": pl.Series([None, *inner] + [math.inf] * missing, dtype=pl.Float64),
-                **self._described(bins),
+                "interval": intervals(inner, right_closed) + apart,
+                "edge": pl.Series([None, *inner] + [None] * len(apart), dtype=pl.Float64),
+                "_start": pl.Series([None, *inner] + [math.inf] * len(apart), dtype=pl.Float64),
+                **totals,
+                **(scorecard(**totals) if "positives" in totals else {}),
             }
         )
 
-    def _described(self, bins: Array) -> dict[str, Array]:
-        n = self.outcome.rows(bins)
-        columns = {"count": n.astype(np.int64)}
-        if self.outcome.target.classes is None:
-            columns["mean"] = bins[1] / n * self.outcome.unit + self.outcome.anchor
-        elif self.chosen is not None:
-            good = bins[self.chosen]
-            columns["positives"] = good.astype(np.int64)
-            columns["woe"], columns["iv"] = evidence(good, n - good, _SMOOTH)
-        return columns
+    def tables(groups: int, *_: object) -> Learning[list[pl.DataFrame]]:
+        # Each group has cells of its own, so all rows together are counted apart.
+        first = 0 if groups else data.size - 1
+        part = data if groups else replace(data, keys=(), groups=None)
+        numbers = np.arange(data.size - first, dtype=np.uint32).repeat(
+            list(map(len, edges[first:]))
+        )
+        fine = Learned(pl.DataFrame({"group": numbers, "edge": np.concatenate(edges[first:])}))
+        code = part.derive(fine, cell_of, pl.UInt32())
+        cells, sums = yield from target_sums(part, code, search.outcome)
+        codes = cells["category"].to_numpy().astype(float) - len(special)
+        if not data.inline and np.isnan(codes).all():
+            raise no_values()
+        bounds = cells["group"].to_numpy().searchsorted(np.arange(max(groups, 1) + 1))
+        return [
+            table(group, codes[start:stop], sums[:, 0, start:stop])
+            for group, (start, stop) in enumerate(pairwise(bounds), first)
+            if not groups or (codes[start:stop] >= 0).any()
+        ]
 
-    def _cuts(self, sums: Array) -> list[int]:
-        n, is_number = self.outcome.rows(sums), self.outcome.target.classes is None
-        rows = n.sum()
-        if is_number:
-            mean, squares, cubes, fourths = sums[1:].sum(axis=1) / rows
-            variance = squares - mean**2
-            if not variance > 1e-12 * squares:
-                return []
-            fourth_moment = fourths - 4 * mean * cubes + 6 * mean**2 * squares - 3 * mean**4
-            jump = math.sqrt(max(fourth_moment / variance**2 - 3, _LEAST_KURTOSIS))
-            sums = np.stack([n, (sums[1] - n * mean) / math.sqrt(variance)])
-        elif self.chosen is not None:
-            sums = np.stack([n, sums[self.chosen], n - sums[self.chosen]])
-        else:
-            sums = np.vstack([n, sums[sums.any(axis=1)]])
+    parts = yield from data.each_and_all(tables)
+    return Learned(with_overall(pl.concat([t for part in parts for t in part]), data.size))
 
-        def merit(bins: Array) -> Array:
-            """Twice the log-likelihood, up to a constant."""
-            size, rest = bins[0], bins[1:]
-            terms = _surprise(rest, size, jump) if is_number else 2 * rest * np.log(rest / size)
-            return np.where(size / rows >= self.min_share, np.nansum(terms, axis=0), -np.inf)
 
-        # What the best of so many cuts gains on noise one time in twenty, or BIC's price if that
-        # is higher; each class beyond two is one more free parameter.
-        price = max(min(3.84 + 2 * math.log(max(len(n) - 1, 1)), 10), math.log(rows))
-        penalty = price + max(len(sums) - 3, 0) * max(math.log(rows), 3)
-        return best_cuts(sums, merit, penalty, sums[:2] if self.monotonic else None)
+def _bin_counts(table: pl.DataFrame, special: int) -> Array:
+    """How many bins each group has, with the special ones."""
+    groups = table["group"].to_numpy()
+    if "category" not in table.columns:
+        return np.asarray(np.bincount(groups, table["edge"].is_not_null()) + 1 + special, int)
+    starts = np.unique(groups, return_index=True)[1]
+    return np.asarray(np.maximum.reduceat(table["bin"].fill_null(0).to_numpy(), starts) + 1)
+
+
+def _interval_code(x: pl.Expr, p: Params, special: list[float], right_closed: bool) -> pl.Expr:
+    # The rows for special and missing values start at infinity, which no value may reach.
+    finite = x.clip(upper_bound=sys.float_info.max)
+    code = p.edges_passed(finite, "_start", right_closed=right_closed) - 1
+    if not special:
+        return code
+    first = p.of(pl.Series(_bin_counts(p.table, 0), dtype=pl.UInt32))
+    return (special_place(x, special, p) + first).fill_null(code)
 
 
 @transform
@@ -135,19 +145,28 @@ def bin_by_target(
     target: str | None = None,
     positive: Any = None,
     min_share: float = 0.05,
-    monotonic: bool = False,
+    max_bins: int | None = None,
+    monotonic: Monotonic = False,
+    special: Sequence[float | str] = (),
     labels: Sequence[str] | None = None,
     right_closed: bool = False,
 ) -> Rule:
-    """Cut where the target changes, into bins that each hold at least `min_share` of the values.
+    """Cut numbers where the target changes, and merge categories of text where it doesn't.
 
     Of all ways to cut at percentiles, it takes the one that explains the target best, and each
-    cut must explain more than chance would: a column of noise stays one bin. With `monotonic`,
-    the mean target only rises or only falls from bin to bin. Missing values stay missing,
-    and don't count towards `min_share`.
+    cut must explain more than chance would: a column of noise stays one bin. There are at most
+    `max_bins`, and each holds at least `min_share` of the values. With `monotonic`, the mean
+    target only rises or only falls from bin to bin; `"ascending"` or `"descending"` says which.
 
-    The target holds classes or numbers. With two classes, or a named `positive` one, `params` is
-    a scorecard: interval, count, positives, WoE and IV. The edges come from all training rows.
+    Each `special` value, such as -999, gets a bin of its own after the others. Missing values
+    stay missing. Neither count towards `min_share`, `max_bins` or `monotonic`.
+
+    Bins of categories rise with the mean target, unless they are `"descending"`. Categories with
+    under 20 rows and under 5% of them share one bin, whatever their own targets. An unseen
+    category joins those, or if there are none, the bin nearest to the overall mean.
+
+    The target holds classes or numbers. With two classes, or a named `positive` one,
+    `fitted.bins` is a scorecard. The bins come from all training rows.
 
     >>> df = pl.DataFrame({"x": range(40), "y": [0] * 25 + [1] * 15})
     >>> fitted = fe.bin_by_target("x").fit(df, target="y")
@@ -164,13 +183,13 @@ def bin_by_target(
     """
     checks.require(isinstance(target, str | None), "target", "be a column's name", target)
     checks.number("min_share", min_share, 0, 0.5)
-    checks.one_of("monotonic", monotonic, (True, False))
+    if max_bins is not None:
+        checks.count("max_bins", max_bins, 2)
+    checks.one_of("monotonic", monotonic, list(DIRECTIONS))
+    check_special(special)
 
-    def cutter(edges: pl.DataFrame) -> Rule:
-        bins = len(labels) if isinstance(labels, Sequence) else 0
-        return binner(lambda _: known(edges), bins, labels, right_closed)
-
-    gives = cutter(pl.DataFrame()).gives
+    def takes(x: ColumnNode) -> ColumnNode:
+        return x if exprs.is_text(x.dtype) else compared_with(special_numbers(special))(x)
 
     def learn(data: Data) -> Learning[Learned]:
         outcome = yield from learn_outcome(data, needs_classes=positive is not None)
@@ -178,41 +197,30 @@ def bin_by_target(
         classes, chosen = outcome.target.classes, None
         if classes is not None and (len(classes) == 2 or positive is not None or monotonic):
             chosen = positive_class(outcome.target.name, classes, positive)
-        checks.table_cells((2 * _CANDIDATES) ** 2 * outcome.width, "the candidate bins and classes")
-        edges = yield from _candidates(data, outcome, right_closed)
-        numbers = np.arange(data.size, dtype=np.uint32).repeat([len(own) for own in edges])
-        fine = Learned(pl.DataFrame({"group": numbers, "edge": np.concatenate(edges)}))
-        card = _Scorecard(outcome, chosen, min_share, monotonic, right_closed)
-
-        def tables(groups: int, *_: object) -> Learning[list[pl.DataFrame]]:
-            # Each group has cells of its own, so all rows together are counted apart.
-            first = 0 if groups else data.size - 1
-            part = data if groups else replace(data, keys=(), groups=None)
-            own = fine if groups else Learned(pl.DataFrame({"edge": edges[-1]}))
-            code = part.derive(
-                own, lambda x, p: p.edges_passed(x, "edge", right_closed=right_closed), pl.UInt32()
+        checks.table_cells((2 * CANDIDATES) ** 2 * outcome.width, "the candidate bins and classes")
+        search = BinSearch(outcome, chosen, min_share, max_bins, monotonic)
+        if exprs.is_text(data.x.dtype):
+            learned = yield from learn_merged(data, search, special_texts(special))
+        else:
+            numbers = special_numbers(special)
+            learned = yield from _learn_intervals(data, search, numbers, right_closed)
+        assert learned.table is not None
+        if labels is not None and (
+            odd := {*_bin_counts(learned.table, len(special))} - {len(labels)}
+        ):
+            raise FeatureError(
+                f"the {len(labels)} labels must name each bin that it finds"
+                f"{' in every group' * bool(data.groups)}, special ones too; leave out `labels`, "
+                f"or set the bins with `bin_edges`, got {min(odd)} bins"
             )
-            cells, sums = yield from target_sums(part, code, outcome)
-            codes = cells["category"].cast(pl.Int64).fill_null(-1).to_numpy()
-            bounds = cells["group"].to_numpy().searchsorted(np.arange(max(groups, 1) + 1))
-            return [
-                card.table(g, edges[g], codes[start:stop], sums[:, 0, start:stop])
-                for g, (start, stop) in enumerate(pairwise(bounds), first)
-                if start < stop and codes[start] >= 0
-            ]
-
-        parts = yield from data.each_and_all(tables)
-        table = with_overall(pl.concat([t for part in parts for t in part]), data.size)
-        # The other binners' check that the labels fit.
-        check = cutter(table.drop_nulls("edge")).learn
-        assert check is not None
-        yield from check(data)
-        return Learned(table)
+        return learned
 
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
-        # The row for missing values starts at infinity, which no value may reach.
-        finite = x.clip(upper_bound=sys.float_info.max)
-        code = p.edges_passed(finite, "_start", right_closed=right_closed) - 1
-        return code if labels is None else p.gather(pl.Series(labels, dtype=gives(())), code)
+        if "category" in p.table.columns:
+            return labelled(merged_code(x, p), labels, p)
+        if exprs.is_text(p.dtype):
+            raise FeatureError(f"its bins are of numbers, got {p.dtype}")
+        return labelled(_interval_code(x, p, special_numbers(special), right_closed), labels, p)
 
-    return Rule(apply, learn, gives=gives, supervision=Supervision(target))
+    gives, supervision = always(bin_type(labels)), Supervision(target)
+    return Rule(apply, learn, takes=takes, gives=gives, any_type=True, supervision=supervision)

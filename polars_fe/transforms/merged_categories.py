@@ -1,0 +1,99 @@
+"""Bins of categories in which the target behaves alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from polars_fe.core.data import Data
+from polars_fe.core.learned import Learned, Params
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Learning, no_values
+from polars_fe.transforms.bin_search import CANDIDATES, BinSearch
+from polars_fe.transforms.categories import row_of, with_overall
+from polars_fe.transforms.target_sums import target_sums
+
+# A category with fewer rows than both of these would be placed by little but a row's own target.
+_LEAST_ROWS, _LEAST_SHARE = 20, 0.05
+
+
+def learn_merged(data: Data, search: BinSearch, special: Sequence[str]) -> Learning[Learned]:
+    """A table of each category's `bin` and totals, and each group's `unseen_bin`."""
+    cells, sums = yield from target_sums(data, data.x, search.outcome)
+    categories = cells["category"].cast(pl.String)
+    if not data.inline and not categories.count():
+        raise no_values()
+    bounds = cells["group"].to_numpy().searchsorted(np.arange(data.size + 1))
+    tables, unseen = [], np.full(data.size, -1)
+    for group, (start, stop) in enumerate(pairwise(bounds)):
+        own = categories[int(start) : int(stop)]
+        if (own.count() > own.is_in(special).sum()) or group == data.size - 1:
+            table, unseen[group] = _table(own, sums[:, 0, start:stop], search, special)
+            tables.append(table.select(pl.lit(group, pl.UInt32).alias("group"), pl.all()))
+    unseen_bin = pl.Series(np.where(unseen < 0, unseen[-1], unseen).astype(np.uint32))
+    return Learned(with_overall(pl.concat(tables), data.size), unseen_bin=unseen_bin)
+
+
+def merged_code(x: pl.Expr, p: Params) -> pl.Expr:
+    return pl.when(x.is_not_null()).then(p.at("bin", row_of(x, p)).fill_null(p["unseen_bin"]))
+
+
+def _table(
+    categories: pl.Series, sums: Array, search: BinSearch, special: Sequence[str]
+) -> tuple[pl.DataFrame, int]:
+    is_plain = (~categories.is_in(special)).fill_null(False).to_numpy()
+    plain = np.flatnonzero(is_plain)
+    bins, unseen = _merged(sums[:, plain], search) if len(plain) else (plain, 0)
+    apart = dict(zip(categories.filter(~is_plain), np.flatnonzero(~is_plain), strict=True))
+    gap = [apart[None]] if None in apart else []
+    # A last column of zeros stands for a special value that no row holds.
+    order = np.r_[plain, [apart.get(value, -1) for value in special], gap].astype(int)
+    totals = search.totals(np.pad(sums, ((0, 0), (0, 1)))[:, order])
+    first = bins.max(initial=0) + 1
+    names = pl.Series([*special, *[None] * len(gap)], dtype=pl.String)
+    codes = np.concatenate([bins, first + np.arange(len(special))])
+    columns = {
+        "category": categories.gather(plain).append(names),
+        "bin": pl.Series(codes.astype(np.uint32)).extend_constant(None, len(gap)),
+        **{f"_{name}": values for name, values in totals.items()},
+    }
+    return pl.DataFrame(columns), unseen
+
+
+def _merged(sums: Array, search: BinSearch) -> tuple[Array, int]:
+    """The bin of each category, and that of an unseen one."""
+    n = search.outcome.rows(sums)
+    is_rare = n < min(_LEAST_ROWS, max(_LEAST_SHARE * n.sum(), 2))
+    # Rare categories move as one unit, the first.
+    unit = np.unique(np.where(is_rare, -1, np.arange(len(n))), return_inverse=True)[1]
+    units = _added(sums, unit)
+    levels = search.levels(units) * (-1 if search.monotonic == "descending" else 1)
+    sizes = search.outcome.rows(units)
+    cell = _cells(levels, sizes)
+    cuts = search.cuts(_added(units, cell), np.bincount(cell))
+    bins = np.searchsorted(cuts, cell, "right")
+    if is_rare.any():
+        return bins[unit], int(bins[0])
+    means = np.bincount(bins, levels * sizes) / np.bincount(bins, sizes)
+    gaps = np.abs(means - np.average(levels, weights=sizes))
+    return bins[unit], int(np.isclose(gaps, gaps.min(), atol=0).argmax())
+
+
+def _cells(levels: Array, rows: Array) -> Array:
+    """Numbers that rise with the levels. Ties share one, and so do neighbours if there are many."""
+    scale = np.abs(levels).max() or 1
+    cell: Array = np.unique((levels / scale).round(12), return_inverse=True)[1]
+    if cell.max() < 2 * CANDIDATES:
+        return cell
+    running = np.bincount(cell, rows).cumsum()
+    percentile = np.floor((running / running[-1] * CANDIDATES).round(9))
+    # Each that crosses a percentile stands alone.
+    crosses = np.diff(percentile, prepend=0) > 0
+    return np.asarray(np.r_[0, (crosses[1:] | crosses[:-1]).cumsum()][cell])
+
+
+def _added(sums: Array, into: Array) -> Array:
+    return np.array([np.bincount(into, row) for row in sums])
