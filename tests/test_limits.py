@@ -56,7 +56,8 @@ def capped(code, megabytes=1000):
         ("fe.interactions(cs.all()).fit(wide(2000))", "20,000", 500),
         ("fe.keep_exhaustive(1, 30).fit(wide(60), target='y')", "subsets", 500),
         (
-            "fe.count_words('id', max_words=None, pattern='.+').fit(identifiers(400_000))",
+            "fe.count_words('id', max_words=None, pattern='.+').fit(identifiers(100_000))"
+            ".transform({'id': 'a', 'y': 0})",
             "20,000",
             500,
         ),

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Set, ValuesView
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -84,11 +84,14 @@ def _plain(value: Any) -> Any:
     """A private copy in Python's own types, so that later changes to the argument do nothing."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    if isinstance(value, pl.Series):
+    # A series of Polars or pandas.
+    if hasattr(type(value), "to_list"):
         return value.to_list()
+    if isinstance(value, Set):
+        return frozenset(map(_plain, value))
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | range):
+    if isinstance(value, list | range | deque | ValuesView):
         return [_plain(item) for item in value]
     return tuple(map(_plain, value)) if isinstance(value, tuple) else value
 
@@ -96,6 +99,8 @@ def _plain(value: Any) -> Any:
 def shown(value: Any) -> str:
     if isinstance(value, pl.Expr):
         return str(value)
+    if isinstance(value, frozenset):
+        return shown(sorted(value, key=repr))
     if isinstance(value, list):
         more = f", … {len(value) - 8:,} more" if len(value) > 8 else ""
         return f"[{', '.join(map(shown, value[:8]))}{more}]"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_fe import exprs
+from polars_fe import checks, exprs
 from polars_fe.core.operation import Operation
 from polars_fe.core.resolve import as_expression
 from polars_fe.core.specification import check_new_names
@@ -64,6 +64,7 @@ def native(operation: Operation, arguments: Sequence[pl.Expr], *, is_wide: bool)
         converted = prepared is not source
         refs.append(fields.compute_once(conversion_of(prepared, source, ref)) if converted else ref)
     pairs = operation.write(refs, operation.params(fields))
+    checks.output_width(len(pairs), "ask for fewer, or use a fit and `to_sparse`")
     check_new_names([name for name, _ in pairs])
     if not pairs:
         return as_expression(pl.selectors.empty())

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import polars as pl
 
-from polars_fe import _polars
+from polars_fe import _polars, checks
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.registry import module_of
@@ -102,6 +102,8 @@ class Operation:
                 raise FeatureError(
                     f"its formula gives {names[:20]}, and its names are {written[:20]}"
                 )
+            if not (self.block and self.block.bag):
+                checks.output_width(len(written), "ask for fewer")
         self.written.extend(written)
         self.outputs.extend(self.spec.outputs(written, self.dtype) if outputs is None else outputs)
         for output in self.outputs:
@@ -201,8 +203,7 @@ class Operation:
             refs = [node.ref for node in self.spec.prepared]
             made = self._applied(refs, self.params(builder, training=form.training))
             if isinstance(made, Family):
-                shared = ColumnNode("", made.dtype or pl.Unknown(), builder.formula(made.shared))
-                self._formulas[form] = made.names, Members(made, shared)
+                self._formulas[form] = made.names, Members(made, builder)
             else:
                 self._formulas[form] = [n for n, _ in made], [builder.formula(e) for _, e in made]
             if not builder.depends_on_length:

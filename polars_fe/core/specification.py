@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from polars_fe import checks
 from polars_fe.core.call import Call
 from polars_fe.core.rule import Rule
 from polars_fe.errors import FeatureError
@@ -88,7 +87,6 @@ def place_of(call: Call, names: Sequence[str]) -> str:
 
 def check_new_names(names: Sequence[str]) -> None:
     if len(names) > 1:
-        checks.output_width(len(names), "ask for fewer")
         name, times = Counter(names).most_common(1)[0]
         if times > 1:
             raise FeatureError(f"two of its outputs would be called {name!r}; rename one's source")

@@ -34,15 +34,15 @@ class Builder(Lowering):
         return Formula(expr, [self._nodes[key] for key in keys])
 
     def compute_once(self, expr: pl.Expr) -> pl.Expr:
-        return expr if expr.meta.is_column() else self._node(expr)
+        return expr if expr.meta.is_column() else self.node(expr).ref
 
     def apply(self, operation: NamedOperation) -> pl.Expr:
-        return self._node(operation) if self._named else super().apply(operation)
+        return self.node(operation).ref if self._named else super().apply(operation)
 
-    def _node(self, expr: pl.Expr | NamedOperation) -> pl.Expr:
-        node = ColumnNode("", pl.Unknown(), self.formula(expr))
+    def node(self, expr: pl.Expr | NamedOperation, dtype: pl.DataType | None = None) -> ColumnNode:
+        node = ColumnNode("", dtype or pl.Unknown(), self.formula(expr))
         self._nodes[node.key] = node
-        return node.ref
+        return node
 
 
 class TemplateBuilder(Builder):

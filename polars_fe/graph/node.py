@@ -10,6 +10,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 import polars as pl
 
 from polars_fe import exprs
+from polars_fe.graph.bag import Bag
 from polars_fe.graph.operations import NamedOperation
 from polars_fe.graph.stages import Template
 
@@ -34,7 +35,9 @@ class Block(NamedTuple):
 
     inputs: Sequence[ColumnNode]
     groups: ColumnNode | None
-    template: Template
+    template: Template | Bag
+    # If the outputs are mostly zero, how their cells follow from the one input that they share.
+    bag: Bag | None = None
 
 
 class Definition(Protocol):

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import polars as pl
 
+from polars_fe import checks, limits
+from polars_fe.errors import blaming
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.node import ROW_NUMBER, Block, ColumnNode, Form, Formula
 from polars_fe.graph.stages import Layers, Query, Stack, Stage
 
+_WAYS_TO_FEWER = (
+    "only `to_sparse`, and `keep_best` by `chi2`, `anova_f` or `variance`, take more. Use those, "
+    "or ask for fewer with `max_words` or `group_rare`"
+)
 # Nodes that have one template, each with its block.
 _Stackable = list[tuple[ColumnNode, Block]]
 
@@ -74,11 +80,13 @@ class Plan:
     def layers(self) -> Layers:
         """The `with_columns` of one query, which leaves each node under its key."""
         assert not self._stacks
+        self._check_width()
         return self._layers(self._levels.values(), self.inputs)
 
     @cached_property
     def stages(self) -> list[Stage]:
         """From the last to the first, so that a query keeps only what later stages read."""
+        self._check_width()
         stacks: defaultdict[int, list[_Stackable]] = defaultdict(list)
         for (depth, _), nodes in self._stacks.items():
             stacks[depth].append(nodes)
@@ -95,6 +103,16 @@ class Plan:
                 needed.update([*stack.inputs, stack.groups or ""] if self.formulas else ())
             levels += [self._levels[depth]] if depth in self._levels else []
         return stages[::-1]
+
+    def _check_width(self) -> None:
+        """A bag may have more outputs than can be made as columns."""
+        if len(self._depths) <= limits.OUTPUT_COLUMNS:
+            return
+        blocks = ((x.origin, x.definition.block) for x in self._depths if x.definition and x.origin)
+        widths = Counter(origin for origin, block in blocks if block and block.bag)
+        for origin, width in widths.items():
+            with blaming(f"column {origin.inputs[0].name!r}"):
+                checks.output_width(width, _WAYS_TO_FEWER)
 
     @cached_property
     def _levels(self) -> dict[int, list[ColumnNode]]:
@@ -143,7 +161,7 @@ class Plan:
 def _stack(members: _Stackable) -> Stack:
     inputs = [block.inputs[node.position].key for node, block in members]
     outputs, positions = [node.key for node, _ in members], [node.position for node, _ in members]
-    _, (_, groups, template) = members[0]
+    _, (_, groups, template, _) = members[0]
     return Stack(inputs, outputs, template, positions, groups.key if groups else None)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
+from polars_fe.graph.bag import Bag
 from polars_fe.numerics import Array
 
 # On more rows than this, one expression for each column costs less than stacking the columns.
@@ -32,7 +33,7 @@ class Stack(NamedTuple):
 
     inputs: list[str]
     outputs: list[str]
-    template: Template
+    template: Template | Bag
     positions: list[int]
     groups: str | None
 

@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.graph import layered
-from polars_fe.graph.stages import Layers, Query, Stack, Stage
+from polars_fe.graph.bag import Bag
+from polars_fe.graph.stages import Layers, Query, Stack, Stage, Template
 from polars_fe.scan.threads import in_parallel
 
 # Columns are stacked this many cells at a time, which stay in cache from one operation to the next.
@@ -82,11 +83,14 @@ class Workspace:
                 outputs = list(map(exprs.column, stage.outputs))
                 made = run_layers(self.frame(stage.inputs), stage.layers, outputs, streams=streams)
                 self._computed.update(made.to_dict())
+            elif isinstance(stage.template, Bag):
+                dense = stage.template.stacked(self.columns(stage.inputs[:1])[0], stage.positions)
+                self._computed.update(dict.fromkeys(stage.outputs, _Stacked(stage.outputs, dense)))
             else:
-                self._run_stack(stage, threads)
+                self._run_stack(stage, stage.template, threads)
 
-    def _run_stack(self, stack: Stack, threads: bool) -> None:
-        template, step = stack.template, columns_per_stack(self.rows)
+    def _run_stack(self, stack: Stack, template: Template, threads: bool) -> None:
+        step = columns_per_stack(self.rows)
         groups = None if stack.groups is None else self.columns([stack.groups])[0].to_numpy()
 
         def of_part(start: int) -> _Stacked:

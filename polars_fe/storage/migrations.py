@@ -41,6 +41,12 @@ def _drop_ignored_options(document: Document) -> None:
         options["stop_words"] = []
 
 
+def _keep_accents_apart(document: Document) -> None:
+    """A composed and a decomposed accent made different words."""
+    for _, options in _uses(document, "count_words", "tf_idf"):
+        options["normalize"] = None
+
+
 def _widen_before_comparing(document: Document) -> None:
     """Thresholds and edges met a column as `Float64`, so a cast goes before each."""
     comparisons = {id(operation) for operation, _ in _uses(document, "binarize", "bin_edges")}
@@ -79,7 +85,13 @@ def _keep_rotated_folds(document: Document) -> None:
 
 # By format, the changes that turn one of its documents into one of the next format.
 _CHANGES: dict[int, list[Callable[[Document], None]]] = {
-    1: [_spell_out_marks, _drop_ignored_options, _widen_before_comparing, _keep_rotated_folds],
+    1: [
+        _spell_out_marks,
+        _drop_ignored_options,
+        _keep_accents_apart,
+        _widen_before_comparing,
+        _keep_rotated_folds,
+    ],
 }
 
 

@@ -205,6 +205,8 @@ def write_option(value: Any) -> Any:
         return float(value) if math.isfinite(value) else {"float": str(value)}
     if isinstance(value, list):
         return [write_option(each) for each in value]
+    if isinstance(value, frozenset):
+        return write_option(sorted(value, key=repr))
     if isinstance(value, tuple):
         return {"tuple": [write_option(each) for each in value]}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):

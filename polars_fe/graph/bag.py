@@ -1,0 +1,97 @@
+"""Outputs that are mostly zero, read off a list of the positions of those that aren't."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_fe.numerics import Array
+
+
+class Cells(NamedTuple):
+    """The entries of a matrix that aren't zero."""
+
+    rows: Array
+    columns: Array
+    values: Array
+
+    def moved(self, places: Array) -> Cells:
+        """With each column at its new place; those whose place is negative are left out."""
+        columns = places[self.columns]
+        if columns.min(initial=0) >= 0:
+            return Cells(self.rows, columns, self.values)
+        kept = columns >= 0
+        return Cells(self.rows[kept], columns[kept], self.values[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Bag:
+    """Each row has a position or a list of them, and output `i` counts how often `i` is there.
+
+    Positions that are null or beyond the last count nowhere. A null row makes every output null.
+    With `weights`, shaped `[group, output]`, a position is `group * width + i`; the counts are
+    then weighted, and each row is scaled to length 1.
+    """
+
+    width: int
+    dtype: pl.DataType
+    weights: Array | None = None
+
+    def cells(self, positions: pl.Series) -> Cells:
+        """In the order of the rows, and then of the columns. A null row has none."""
+        end = self.width if self.weights is None else self.weights.size
+        rows = np.arange(len(positions), dtype=np.uint32)
+        if isinstance(positions.dtype, pl.List):
+            rows = rows.repeat(_filled(positions.list.len(), 0).astype(np.intp))
+            items = positions.explode(empty_as_null=False, keep_nulls=False)
+            cells = _counted(rows, _filled(items, end), end)
+        else:
+            columns = _filled(positions, end)
+            rows = rows[columns < end]
+            cells = Cells(rows, columns[rows], np.ones_like(rows))
+        if self.weights is None:
+            return cells
+        weighted = cells.values * self.weights.take(cells.columns)
+        weighted /= np.sqrt(np.bincount(cells.rows, weighted * weighted))[cells.rows]
+        return Cells(cells.rows, cells.columns % np.uint32(self.width), weighted)
+
+    def places(self, wanted: Sequence[int], places: Sequence[int] | None = None) -> Array:
+        """For `Cells.moved`: the `wanted` outputs go to the `places`, or else side by side."""
+        moves = np.full(self.width, -1, np.int32)
+        moves[wanted] = np.arange(len(wanted)) if places is None else places
+        return moves
+
+    def stacked(self, positions: pl.Series, wanted: Sequence[int]) -> pl.Series:
+        """The `wanted` outputs, dense and end to end."""
+        rows, columns, values = self.cells(positions).moved(self.places(wanted))
+        is_narrow = self.dtype in (pl.Boolean, pl.UInt8)
+        matrix = np.zeros((len(wanted), len(positions)), np.uint8 if is_narrow else values.dtype)
+        matrix[columns, rows] = values
+        series = pl.Series(matrix.ravel()).cast(self.dtype)
+        if not positions.has_nulls():
+            return series
+        is_there = pl.Series(np.tile(positions.is_not_null().to_numpy(), len(wanted)))
+        return series.zip_with(is_there, series.clear(1))
+
+
+def _filled(numbers: pl.Series, null: int) -> Array:
+    return (numbers.cast(pl.UInt32).fill_null(null) if numbers.has_nulls() else numbers).to_numpy()
+
+
+def _counted(rows: Array, columns: Array, width: int) -> Cells:
+    """How often each pair occurs. A pair is packed into one integer, for a quick sort."""
+    pairs = rows.astype(np.uint64)
+    pairs <<= np.uint64(32)
+    pairs |= columns
+    pairs = pairs[columns < width]
+    pairs.sort()
+    is_edge = np.ones(len(pairs) + 1, bool)
+    np.not_equal(pairs[1:], pairs[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    pairs = pairs[edges[:-1]]
+    counts = (edges[1:] - edges[:-1]).astype(np.uint32)
+    return Cells((pairs >> np.uint64(32)).astype(np.uint32), pairs.astype(np.uint32), counts)
