@@ -45,6 +45,7 @@ def fit(
     *,
     client: Client,
     target: str | None = None,
+    weight: str | None = None,
     passthrough: Columns = (),
     task: Task = None,
     progress: bool | None = None,
@@ -61,7 +62,7 @@ def fit(
     with blaming("dask.fit"):
         steps = Pipeline(pipeline).steps  # type: ignore[arg-type]
         source = _OnCluster(partitions, client)
-    state = fit_source(steps, source, target, passthrough, task, progress)
+    state = fit_source(steps, source, target, passthrough, task, progress, weight)
     with blaming("dask.fit"):
         _check_same_on_workers(state)
     return FittedPipeline(state)

@@ -61,8 +61,9 @@ def fit(
     passthrough: Columns,
     task: Task,
     progress: bool | None,
+    weight: str | None,
 ) -> FittedPipeline:
     with blaming("fit"):
         source = source_of(as_polars(frame))
     steps = tuple(_flattened(step))
-    return FittedPipeline(fit_source(steps, source, target, passthrough, task, progress))
+    return FittedPipeline(fit_source(steps, source, target, passthrough, task, progress, weight))

@@ -44,8 +44,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `X` is a table, a series, a list of dicts, or an array, whose columns are `x0`, `x1`, …
     `y` is the target, under its own name if it has one that `X` lacks, and else `y`. Steps may
     learn from it, but not change it: for that, use a `Transformer` in `TransformedTargetRegressor`.
-    `fit_transform` gives out-of-fold values. The output is `fitted_.columns`: a float array, or a
-    frame that keeps their types after `set_output`.
+    `sample_weight` is the `weight=` of a fit. `fit_transform` gives out-of-fold values. The output
+    is `fitted_.columns`: a float array, or a frame that keeps their types after `set_output`.
 
     Each option of each step, nested ones too, is a parameter `{function}__{option}`. The second
     call of a function is `{function}_2`. The parameter `{function}` replaces the whole call, and
@@ -64,12 +64,12 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.passthrough = passthrough
         self.task = task
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X, y)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._fit(X, y, sample_weight)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        return self._output(self._fit(X, y), X, training=True)
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        return self._output(self._fit(X, y, sample_weight), X, training=True)
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -107,13 +107,16 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             names = [_POSITION.sub(lambda x: renamed.get(x[0], x[0]), name) for name in names]
         return np.asarray(names, dtype=object)
 
-    def _fit(self, X: Any, y: Any) -> pl.DataFrame:
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> pl.DataFrame:
         frame, named = _frame_of(X)
         names, target = frame.columns, _target_of(y, frame)
         frame = frame if target is None else frame.with_columns(target)
+        weight = None if sample_weight is None else _weight_of(sample_weight, frame)
+        frame = frame if weight is None else frame.with_columns(weight)
         fitted = self._pipeline().fit(
             frame,
             target=None if target is None else target.name,
+            weight=None if weight is None else weight.name,
             passthrough=self.passthrough,
             task=self.task,
             progress=False,
@@ -281,9 +284,23 @@ def _target_of(y: Any, frame: pl.DataFrame) -> pl.Series | None:
     must = f"have one value for each of the {frame.height:,} rows of `X`"
     checks.require(len(target) == frame.height, "y", must, len(target))
     name = target.name if named and target.name not in frame.schema else "y"
+    return target.alias(_free(name, frame))
+
+
+def _weight_of(sample_weight: Any, frame: pl.DataFrame) -> pl.Series:
+    try:
+        weights = np.asarray(sample_weight, float)
+    except (TypeError, ValueError) as error:
+        raise FeatureError(f"Transformer: `sample_weight` must hold numbers: {error}") from None
+    must = f"have one value for each of the {frame.height:,} rows of `X`"
+    checks.require(weights.shape in ((), (frame.height,)), "sample_weight", must, weights.shape)
+    return pl.Series(_free("sample_weight", frame), np.broadcast_to(weights, frame.height).copy())
+
+
+def _free(name: str, frame: pl.DataFrame) -> str:
     while name in frame.schema:
         name += "_"
-    return target.alias(name)
+    return name
 
 
 def _refuse_steps_on_target(state: State) -> None:

@@ -153,7 +153,7 @@ def test_group_rare_equals_scikit_learn_however_little_it_holds(options, held, t
     assert_frame_equal(TRAIN.select(fe.group_rare("c", **options)), expected)
     TRAIN.write_parquet(tmp_path / "t.parquet", row_group_size=500)
     with limited(BATCH_CELLS=500) as patch:
-        patch.setattr(encoding, "_HELD_CATEGORIES", held)
+        patch.setattr(encoding, "HELD_CATEGORIES", held)
         result = applied(
             fe.group_rare("c", **options), pl.scan_parquet(tmp_path / "t.parquet"), TRAIN
         )

@@ -33,6 +33,20 @@ def no_such_column(name: str, names: Collection[str]) -> FeatureError:
     return FeatureError(f"there is no column {name!r}{hint}")
 
 
+def check_weight_name(weight: str, schema: Schema, targets: Collection[str | None]) -> None:
+    checks.require(isinstance(weight, str), "weight", "be a column's name", type(weight).__name__)
+    checks.require(weight not in targets, "weight", "not be the target", weight)
+    if weight not in schema:
+        raise no_such_column(weight, schema)
+
+
+def weight_is_no_feature(weight: str) -> FeatureError:
+    return FeatureError(
+        f"the weight {weight!r} is never a feature, so nothing may read or change it; "
+        "to use its values, copy them to another column beforehand"
+    )
+
+
 def is_selection(expr: pl.Expr) -> bool:
     return expr.meta.is_column_selection()
 

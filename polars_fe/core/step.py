@@ -31,6 +31,7 @@ class Fittable:
         frame: Frame,
         *,
         target: str | None = None,
+        weight: str | None = None,
         passthrough: Columns = (),
         task: Task = None,
         progress: bool | None = None,
@@ -40,10 +41,13 @@ class Fittable:
         Selectors never match the `target` or a `passthrough` column. `task` says whether the
         target holds classes or numbers, where its type would mislead. `progress=None` shows a
         bar for long fits in terminals and notebooks, if tqdm is installed.
+
+        `weight` names a column that says how many times each row counts. It is never a feature,
+        and new data needn't have it. A step that can't honour weights raises.
         """
         from polars_fe.pipeline import fit
 
-        return fit(self, frame, target, passthrough, task, progress)
+        return fit(self, frame, target, passthrough, task, progress, weight)
 
 
 class Candidates(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -70,6 +71,7 @@ def _writing(step: pl.Expr, view: View) -> Binding:
     binder = NestBinder(view)
     writes = binder.step(step)
     with blaming(step.call.name if isinstance(step, Transform) else str(step)):
+        view.refuse_weight(chain(binder.reads, binder.read_as_keys, (x.name for x in writes)))
         leaks.check_target(view.setting.targets, binder, writes)
         names.check_outputs(view.columns, writes, binder.names)
     fittings = [each for each in binder.work if isinstance(each, Fitting)]
@@ -93,6 +95,7 @@ def _selection(step: Selection, view: View) -> Binding:
         folds = view.folds(choice.folds)
         skipped = {*view.hidden, *([choice.folds] if isinstance(choice.folds, str) else [])}
         chosen = candidate_names(view.schema, step.columns, choice.suits, skipped, targets)
+        view.refuse_weight(chosen)
         target = view.target() if choice.supervised else None
     if not chosen:
         return Binding(scores=SCORES_SCHEMA.to_frame())

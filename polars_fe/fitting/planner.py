@@ -9,7 +9,7 @@ from typing import Any
 from polars_fe import checks
 from polars_fe.core.call import Labels
 from polars_fe.core.operation import Expression, Operation
-from polars_fe.core.resolve import Columns, no_such_column, select_names
+from polars_fe.core.resolve import Columns, check_weight_name, no_such_column, select_names
 from polars_fe.core.step import Fittable, Selection
 from polars_fe.core.transform import Transform
 from polars_fe.errors import FeatureError, blaming
@@ -22,7 +22,7 @@ from polars_fe.model.state import State, StepRecord
 from polars_fe.pause import collector_paused
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.source import Source
-from polars_fe.stats.base import UNANSWERED, Request, has_failed
+from polars_fe.stats.base import UNANSWERED, Request, ask, has_failed
 from polars_fe.stats.order import Order, RowOrder
 from polars_fe.stats.target import TASKS, Target, Task, learn_target
 
@@ -34,6 +34,7 @@ def fit_source(
     passthrough: Columns = (),
     task: Task = None,
     progress: bool | None = None,
+    weight: str | None = None,
 ) -> State:
     with blaming("fit"):
         checks.one_of("task", task, TASKS)
@@ -48,7 +49,10 @@ def fit_source(
                 raise no_such_column(name, source.schema)
         source.check_has_rows()
         kept = select_names(passthrough, source.schema, targets)
-    setting = Setting(targets, kept, task, source.is_short)
+        if weight is not None:
+            check_weight_name(weight, source.schema, targets)
+            kept = list(dict.fromkeys([*kept, weight]))
+    setting = Setting(targets, kept, task, source.is_short, weight)
     # A scan may run for hours, so only a fit in memory goes without the collector throughout.
     with collector_paused() if isinstance(source, InMemory) else nullcontext():
         return _Planner(steps, source, setting, progress).run()
@@ -67,6 +71,10 @@ class _Planner:
         self.steps, self.source, self.setting, self.progress = steps, source, setting, progress
         self.sources = {n: ColumnNode(n, dtype, source=True) for n, dtype in source.schema.items()}
         self.columns = dict(self.sources)
+        self.unweighted = source
+        if setting.weight is not None:
+            with blaming("fit"):
+                self.source = source = source.weighted(self.sources[setting.weight])
         if setting.targets:
             source.skip_blank_rows(self.sources[setting.targets[0]])
         self.settled: list[Binding] = []
@@ -85,6 +93,7 @@ class _Planner:
                     raise learner.error
             self.needed = [learner for learner in self.needed if not learner.done]
             if not self.needed:
+                self._order_all_rows()
                 return self._state()
             learners = dict.fromkeys([*self.needed, *self.speculative])
             ready = [learner for learner in learners if learner.is_ready()]
@@ -177,6 +186,15 @@ class _Planner:
                     "it; sort the rows, or give `folds=` a column of fold labels"
                 )
 
+    def _order_all_rows(self) -> None:
+        """Rows of weight zero are among the training rows that `transform` gets."""
+        source = self.unweighted
+        if self.order and self.setting.weight is not None and source.rows != self.source.rows:
+            nodes = [self.sources[name] for name in self.order]
+            orders = source.learn(ask(RowOrder(), ROW_NUMBER, *nodes))
+            self.order = dict(zip(self.order, orders, strict=True))
+            self.scans.append(["fit: row order"])
+
     def _fittings(self) -> list[Fitting]:
         work = (each for binding in (*self.settled, *self.unsettled) for each in binding.work)
         return [each for each in work if isinstance(each, Fitting)]
@@ -207,6 +225,7 @@ class _Planner:
             self.scans,
             self.source.rows,
             self.order,
+            weight=self.setting.weight,
         )
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from polars_fe.core.resolve import Columns, no_such_column, parts_of
+from polars_fe.core.resolve import Columns, no_such_column, parts_of, weight_is_no_feature
 from polars_fe.errors import FeatureError
 from polars_fe.fitting.learner import Learner
 from polars_fe.graph import ColumnNode
@@ -31,6 +31,8 @@ class Setting:
     task: Task
     # Whether all rows are in memory, and few.
     short: bool
+    # It is among the `passthrough` too.
+    weight: str | None = None
     # Work that was bound before, so that binding a step again doesn't start it anew.
     started: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -71,6 +73,10 @@ class View:
         if folds in self.setting.targets:
             raise FeatureError(f"the folds can't be the target, got {folds!r}")
         return self.column(folds)
+
+    def refuse_weight(self, names: Iterable[str]) -> None:
+        if (weight := self.setting.weight) is not None and weight in names:
+            raise weight_is_no_feature(weight)
 
     def need_all(self, columns: Columns | None) -> None:
         """Raise `NotYet` if a selector might match columns that are still to come."""

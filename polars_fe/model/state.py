@@ -42,6 +42,8 @@ class State:
     rows: int | None
     # By source column, where counted folds depend on the order of the rows.
     order: dict[str, Order]
+    # The column that weighted the fit, which is among the `passthrough`.
+    weight: str | None = None
 
     @cached_property
     def features(self) -> dict[str, ColumnNode]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.numerics import Array, woe
+from polars_fe.numerics.weights import or_one
 
 # From this expected count, a cell's share of chance follows from its variance. Below it, this many
 # terms hold all of the distribution.
@@ -14,6 +15,10 @@ _LARGE_CELL = 40
 _TERMS = 112
 _CELLS_AT_ONCE = 8192
 _LEAST_P = 1e-280
+# Fractional weights of categories that agree in this many bits share one calculation of chance.
+_SIZE_BITS = 12
+# Beyond this spread, a count follows the normal law, and these points of it stand for all.
+_NORMAL_SPREAD, _NORMAL_POINTS = 4096, np.linspace(-8, 8, 65)
 
 
 class Table(NamedTuple):
@@ -97,7 +102,7 @@ def chance_information(table: Table) -> float:
     a, a_times = _category_sizes(table)
     b, b_times = np.unique(labels[labels > 0], return_counts=True)
     rows = labels.sum()
-    if a[-1] == rows or b[-1] == rows:
+    if a_times.sum() == 1 or b_times.sum() == 1:
         return 0.0
     times = np.outer(a_times, b_times).ravel()
     a, b = np.repeat(a, len(b)), np.tile(b, len(a))
@@ -113,7 +118,7 @@ def chance_information(table: Table) -> float:
 def _mean_gain(a: Array, b: Array, rows: float) -> Array:
     """The mean of `n log(n / expected)` in cells with these margins."""
     n, chances = _shuffled_counts(a, b, rows, _TERMS)
-    gains: Array = (chances * n * np.log(np.maximum(n, 1) * rows / (a * b))).sum(1)
+    gains: Array = (chances * n * np.log(or_one(n) * rows / (a * b))).sum(1)
     return gains
 
 
@@ -127,16 +132,22 @@ def chance_information_value(table: Table, smooth: float) -> float:
     rows, positives = float(sizes @ times), table.margins()[1][1]
     share = positives / rows
     spreads = np.sqrt(sizes * share * (1 - share) * (1 - sizes / rows))
-    widths = 2 ** np.ceil(np.log2(16 * spreads + 32)).astype(int)
+    widths = 2 ** np.ceil(np.log2(16 * spreads.clip(max=_NORMAL_SPREAD) + 32)).astype(int)
+    widths[spreads > _NORMAL_SPREAD] = 0
     outcomes = []
     for width in np.unique(widths):
         a = sizes[widths == width, None]
-        n, chances = _shuffled_counts(a, positives, rows, width)
+        if width:
+            n, chances = _shuffled_counts(a, positives, rows, width)
+        else:
+            n = a * share + spreads[widths == 0, None] * _NORMAL_POINTS
+            chances = np.tile(np.exp(-(_NORMAL_POINTS**2) / 2), (len(a), 1))
+            chances /= chances.sum(1, keepdims=True)
         if not smooth:
             chances *= (n > 0) & (n < a)
             chances /= chances.sum(1, keepdims=True)
         weights = chances * times[widths == width, None]
-        outcomes.append(np.array([n, a - n, weights])[:, chances > 1e-18])
+        outcomes.append(np.array([n, np.maximum(a - n, 0), weights])[:, chances > 1e-18])
     # Each outcome of a category counts as a category, as many times as it is expected.
     hits, misses, weights = np.concatenate(outcomes, axis=1)
     return woe.information_value(hits, misses, smooth, weights)
@@ -145,16 +156,26 @@ def chance_information_value(table: Table, smooth: float) -> float:
 def _category_sizes(table: Table) -> tuple[Array, Array]:
     """The distinct numbers of rows in a category, and how many categories have each."""
     levels, _ = table.margins()
-    sizes, size_of = np.unique(levels[levels > 0], return_inverse=True)
-    return sizes, np.bincount(size_of, table.times[levels > 0])
+    sizes, times = levels[levels > 0], table.times[levels > 0]
+    fractions, exponents = np.frexp(sizes)
+    rough = np.ldexp(np.rint(np.ldexp(fractions, _SIZE_BITS)), exponents - _SIZE_BITS)
+    _, size_of = np.unique(np.where(sizes % 1, rough, sizes), return_inverse=True)
+    alike = np.bincount(size_of, times)
+    return np.bincount(size_of, sizes * times) / alike, alike
 
 
-def _shuffled_counts(a: Array, b: Array, rows: float, terms: int) -> tuple[Array, Array]:
-    """The likeliest counts of cells with these margins, and their hypergeometric probabilities."""
-    least = np.maximum(a + b - rows, 0)
+def _shuffled_counts(a: Array, b: Array, weight: float, terms: int) -> tuple[Array, Array]:
+    """The likeliest counts of cells with these margins, and their hypergeometric probabilities.
+
+    A fractional `a` is drawn as the nearest whole number of rows, of equal weight.
+    """
+    draws = np.maximum(np.rint(a), 1)
+    unit = a / draws
+    a, b, rows = draws, b / unit, weight / unit
+    least = np.maximum(np.floor(a + b - rows + 1e-9), 0)
     n = np.maximum(least, np.floor(a * b / rows) - terms // 2) + np.arange(terms)
     # Each probability from the one before: factorials of millions of rows would lose digits.
     ratios = np.maximum(a - n, 0) * np.maximum(b - n, 0) / ((n + 1) * (rows - a - b + n + 1))
     weights = np.ones(n.shape)
     np.cumprod(ratios[:, :-1], axis=1, out=weights[:, 1:])
-    return n, weights / weights.sum(1, keepdims=True)
+    return n * unit, weights / weights.sum(1, keepdims=True)

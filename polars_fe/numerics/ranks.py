@@ -46,15 +46,27 @@ def interpolate(under: Array, over: Array, share: Array) -> Array:
     return np.asarray(np.where(share < 0.5, under + gap * share, over - gap * (1 - share)))
 
 
+def grouped_keys(group: Array, values: Array) -> Array:
+    """`group + values * i`, where the product would turn infinities to NaN."""
+    keys = np.empty(len(values), complex)
+    keys.real, keys.imag = group, values
+    return keys
+
+
 def ordered(keys: Array) -> Array:
     """Sorted. Complex keys are `group + value * i`, and sort by group first."""
-    if keys.dtype != complex or not len(keys):
-        return np.sort(keys)
+    return np.take(keys, order_of(keys)) if keys.dtype == complex else np.sort(keys)
+
+
+def order_of(keys: Array) -> Array:
+    """The places of the keys as `ordered` has them."""
+    if keys.dtype != complex:
+        return np.argsort(keys)
     # Two sorts of plain numbers beat NumPy's comparison sort of complex ones.
-    keys = keys[np.argsort(keys.imag)]
-    packed = (keys.real.astype(np.int64) << 32) | np.arange(len(keys))
+    by_value = np.argsort(keys.imag)
+    packed = (keys.real[by_value].astype(np.int64) << 32) | np.arange(len(keys))
     packed.sort()
-    return np.take(keys, packed & 0xFFFFFFFF)
+    return np.take(by_value, packed & 0xFFFFFFFF)
 
 
 def distinct(*arrays: Array) -> Array:

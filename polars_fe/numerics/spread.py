@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.numerics import Array
+from polars_fe.numerics.weights import or_one, weighed
 
 # Up to this many classes, a product with indicators beats `bincount`.
 _FEW_CLASSES = 8
@@ -37,7 +38,7 @@ class Spread(NamedTuple):
 
     def merged(self, other: Spread) -> Spread:
         weight = self.weight + other.weight
-        share = other.weight / np.where(weight > 0, weight, 1)
+        share = other.weight / or_one(weight)
         anchor = np.where(self.weight > 0, self.anchor, other.anchor)
         gap = np.where(other.weight > 0, (other.anchor - anchor) + (other.offset - self.offset), 0)
         within = np.hypot(self.std * np.sqrt(1 - share), other.std * np.sqrt(share))
@@ -51,33 +52,42 @@ class Adder:
     With no `labels` there is one class. The label after the last class is left out.
     """
 
-    def __init__(self, rows: int, labels: Array | None = None, classes: int = 1) -> None:
+    def __init__(
+        self, rows: int, labels: Array | None = None, classes: int = 1, weights: Array | None = None
+    ) -> None:
         self._classes, self._labels, self._indicators = classes, labels, None
+        self._weights = weights
         if labels is not None and classes <= _FEW_CLASSES:
             numbers = np.arange(classes, dtype=labels.dtype)[:, None]
-            self._indicators = (labels == numbers).astype(float)
+            self._indicators = np.multiply(labels == numbers, 1.0 if weights is None else weights)
         elif labels is not None:
             self._labels = labels.astype(np.intp)
-        self._sizes = np.array([[float(rows)]]) if labels is None else self.sums(np.ones((1, rows)))
+        if labels is None:
+            self._sizes = np.array([[float(rows) if weights is None else weights.sum()]])
+        else:
+            self._sizes = self.sums(np.ones((1, rows)))
 
     @property
     def counts_row(self) -> Array | bool:
         return self._labels is None or self._labels < self._classes
 
     def sums(self, matrix: Array) -> Array:
+        if self._labels is None and self._weights is not None:
+            return np.asarray(np.einsum("ij,j->i", matrix, self._weights)[None])
         if self._labels is None:
             return np.asarray(np.einsum("ij->i", matrix)[None])
         if self._indicators is not None:
             return np.asarray(np.dot(self._indicators, matrix.T))
+        matrix = weighed(matrix, self._weights)
         return np.stack([np.bincount(self._labels, x, self._classes + 1)[:-1] for x in matrix], 1)
 
     def squares(self, matrix: Array) -> Array:
-        if self._labels is None:
+        if self._labels is None and self._weights is None:
             return np.asarray(np.einsum("ij,ij->i", matrix, matrix)[None])
         return self.sums(np.square(matrix))
 
     def usable(self, matrix: Array) -> tuple[Array, Array, Array]:
-        """The matrix with zeros for values that aren't finite, and the others' number and sum."""
+        """The matrix with zeros for values that aren't finite, and the others' weight and sum."""
         sums = self.sums(matrix)
         if math.isfinite(sums.sum()):
             return matrix, self._sizes, sums
@@ -109,7 +119,7 @@ class RunningSpread:
 
     def result(self, careful: Callable[[int], Spread]) -> Spread:
         """`careful` measures a column again, if its sums cancelled, overflowed or vanished."""
-        count = np.where(self._weight > 0, self._weight, 1)
+        count = or_one(self._weight)
         offset = self._sums / count
         within = np.maximum(self._squares - self._sums * offset, 0)
         anchor = self._anchors + np.zeros_like(offset)
@@ -142,9 +152,11 @@ def typical(values: Array) -> float:
     return float(few[len(few) // 2])
 
 
-def spread_by_group(values: Array, group: Array, groups: int) -> Spread:
+def spread_by_group(
+    values: Array, group: Array, groups: int, weights: Array | None = None
+) -> Spread:
     """The careful way, for one column of finite values: each group has an anchor and a unit."""
-    n = np.bincount(group, minlength=groups).astype(float)
+    n = np.bincount(group, weights, groups).astype(float)
     anchor = np.zeros(groups)
     anchor[group] = values
     gaps = values - anchor[group]
@@ -153,7 +165,7 @@ def spread_by_group(values: Array, group: Array, groups: int) -> Spread:
     np.maximum.at(unit, group, np.abs(gaps))
     unit = np.ldexp(1.0, np.frexp(unit)[1] - 1)
     gaps /= unit[group]
-    offset = np.bincount(group, gaps, groups) / np.maximum(n, 1)
+    offset = np.bincount(group, weighed(gaps, weights), groups) / or_one(n)
     gaps -= offset[group]
-    variance = np.bincount(group, gaps * gaps, groups) / np.maximum(n, 1)
+    variance = np.bincount(group, weighed(gaps * gaps, weights), groups) / or_one(n)
     return Spread(n, anchor, offset * unit, np.sqrt(variance) * unit)

@@ -81,7 +81,8 @@ def _ends(state: State) -> dict[str, list[_Fact]]:
         "needs": [_Fact(name) for name in state.sources if name in needed],
         "gives": [_Fact(name) for name in features],
         "target": [_Fact(name) for name in state.targets],
-        "passthrough": [_Fact(name) for name in state.passthrough],
+        "weight": [_Fact(name) for name in state.passthrough if name == state.weight],
+        "passthrough": [_Fact(name) for name in state.passthrough if name != state.weight],
     }
 
 

@@ -11,7 +11,7 @@ from polars_fe import _polars
 from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan
 from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.scan.job import Job, OnRows
-from polars_fe.scan.source import Source, has_a_value
+from polars_fe.scan.source import Source, has_a_value, has_weight
 from polars_fe.scan.workspace import Workspace
 from polars_fe.stats.base import Request
 
@@ -80,11 +80,26 @@ class InMemory(Source):
         return pl.collect_all(queries, engine="in-memory")
 
     def _drop_blank_rows(self) -> bool:
-        kept = self._frame.select(has_a_value(self.schema)).to_series()
+        return self._keep_rows(has_a_value(self.schema))
+
+    def _start_weighing(self) -> None:
+        assert self._audit is not None and self.weight_column is not None
+        self._hold(self._frame)
+        (summary,) = self._answer([self._audit])
+        if summary.missing and self._drop_blank_rows():
+            (summary,) = self._answer([self._audit])
+        self._accept_weights(summary)
+        if not summary.lowest:
+            self._keep_rows(has_weight(self.weight_column))
+
+    def _keep_rows(self, condition: pl.Expr) -> bool:
+        """Rows keep their numbers. Return whether any went."""
+        kept = self._frame.select(condition).to_series()
         if kept.all():
             return False
+        (numbers,) = self.compute([ROW_NUMBER])
         self._hold(self._frame.filter(kept))
-        self._number_rows(kept.arg_true().cast(pl.UInt64))
+        self._number_rows(numbers.filter(kept))
         return True
 
     def release(self, still_needed: Callable[[], Collection[ColumnNode]]) -> None:

@@ -30,8 +30,8 @@ _WIDEST_BATCH = 1000
 # Fewer rows don't pay for a thread and a merge.
 _LEAST_PIECE_ROWS = 200_000
 
-# Long columns that share the work of telling a target's classes apart.
-_COLUMNS_PER_TARGET = 10
+# Long columns that share the work of telling a target's classes apart, or of reading weights.
+_COLUMNS_TOGETHER = 10
 
 
 class Task(NamedTuple):
@@ -63,7 +63,8 @@ def _tasks(request: Request, rows: int) -> list[Task]:
     if len(keys) == 1 or not isinstance(statistic, ByColumn):
         return [Task(statistic, keys, roles)]
     stacks = rows <= MOST_STACKED_ROWS
-    step = columns_per_stack(rows) if stacks else _COLUMNS_PER_TARGET if request.target else 1
+    share_work = request.target or (request.weight and not request.group)
+    step = columns_per_stack(rows) if stacks else _COLUMNS_TOGETHER if share_work else 1
     return [
         Task(statistic, keys[at : at + step], roles, stacks) for at in range(0, len(keys), step)
     ]

@@ -16,7 +16,7 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
-from polars_fe.stats.base import Batch, Learning, Statistic, ask, scrambled
+from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask, scrambled
 
 
 class Drawn(NamedTuple):
@@ -39,7 +39,8 @@ class Lottery(Statistic[Drawn]):
     needs_row_numbers = True
 
     def summarize(self, batch: Batch) -> Drawn:
-        frame = pl.DataFrame([series.alias(str(i)) for i, series in enumerate(batch.values)])
+        columns = [*batch.values, *([] if batch.weight is None else [batch.weight])]
+        frame = pl.DataFrame([series.alias(str(i)) for i, series in enumerate(columns)])
         numbers = np.arange(batch.first_row, batch.first_row + len(frame), dtype=np.uint64)
         drawn = Drawn(frame, scrambled(scrambled(numbers), self.seed), 2**64 - 1, len(frame))
         if gaps := [series for series in batch.values[: self.required] if series.has_nulls()]:
@@ -65,6 +66,12 @@ class Lottery(Statistic[Drawn]):
         return _only(drawn, drawn.lots <= cutoff)._replace(cutoff=cutoff)
 
 
+class LotteryWithWeights(Lottery):
+    """Every row has the same chance, and brings any weight along as a last column."""
+
+    weights = Weights.HONOURED
+
+
 def _only(drawn: Drawn, kept: Array) -> Drawn:
     places = np.flatnonzero(kept)
     return drawn._replace(frame=drawn.frame[places], lots=drawn.lots[places])
@@ -75,6 +82,7 @@ class Sample(NamedTuple):
 
     columns: list[pl.Series]
     out_of: int
+    weights: Array | None
 
     @property
     def rows(self) -> int:
@@ -93,10 +101,17 @@ def sample(
     seed: int = 0,
     *,
     required: Sequence[ColumnNode] = (),
+    takes_weights: bool = False,
 ) -> Learning[Sample]:
-    """At most `max_rows` of the rows where no `required` value, such as the target, is null."""
+    """At most `max_rows` of the rows where no `required` value, such as the target, is null.
+
+    A fit with weights raises, unless the caller `takes_weights`.
+    """
     inputs = list(dict.fromkeys([*required, *values]))
-    lottery = Lottery(max_rows or 2**62, seed, len(set(required)))
+    kind = LotteryWithWeights if takes_weights else Lottery
+    lottery = kind(max_rows or 2**62, seed, len(set(required)))
     drawn = lottery.winners((yield from ask(lottery, *inputs)))
-    series = dict(zip(inputs, drawn.frame.rechunk().get_columns(), strict=True))
-    return Sample([series[value] for value in values], drawn.rows)
+    columns = drawn.frame.rechunk().get_columns()
+    weights = columns.pop().to_numpy() if len(columns) > len(inputs) else None
+    series = dict(zip(inputs, columns, strict=True))
+    return Sample([series[value] for value in values], drawn.rows, weights)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from copy import copy
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,9 @@ from polars_fe import exprs
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.scan.job import OnRows
-from polars_fe.stats.base import UNANSWERED, Aggregation, Learning, Request, Statistic
+from polars_fe.stats.base import UNANSWERED, Aggregation, Learning, Request, Statistic, Weights
 from polars_fe.stats.tallies import Missing
+from polars_fe.stats.weights import WeightAudit, WeightSummary, as_weight
 
 T = TypeVar("T")
 
@@ -24,10 +26,26 @@ def has_a_value(schema: Mapping[str, pl.DataType]) -> pl.Expr:
     return ~pl.all_horizontal(missing)
 
 
+def has_weight(column: ColumnNode) -> pl.Expr:
+    """Bad weights stay, for the check to find."""
+    return column.ref.cast(pl.Float64).ne_missing(0.0)
+
+
+def _refusal(request: Request) -> FeatureError:
+    return FeatureError(
+        f"its {request.statistic.label} can't take weights into account; "
+        "leave out `weight=`, or do this in a fit of its own that has none"
+    )
+
+
 class Source(ABC):
     rows: int | None = None
     # Whether all its rows are in memory, and few.
     is_short = False
+    # The column of weights, and the same as floats. The first scan checks them.
+    weight_column: ColumnNode | None = None
+    _weight: ColumnNode | None = None
+    _audit: Request | None = None
 
     def __init__(self, names: Sequence[str], dtypes: Sequence[pl.DataType]) -> None:
         # Equal types become one object, by which thousands of columns are quick to sort.
@@ -46,8 +64,43 @@ class Source(ABC):
         """
         self._target = target
 
+    def weighted(self, column: ColumnNode) -> Self:
+        """A source whose rows count as often as the column says. It lacks those of weight zero."""
+        twin = copy(self)
+        twin.weight_column, twin._weight = column, as_weight(column, is_checked=False)
+        twin._audit = Request(WeightAudit(), (column,))
+        twin._start_weighing()
+        return twin
+
     def answer(self, requests: Sequence[Request], on_rows: OnRows = id) -> list[Any]:
         """The summary for each request, or the error that it met."""
+        if self._weight is None:
+            return self._answer(requests, on_rows)
+        served = [r for r in requests if r.statistic.weights is not Weights.REFUSED]
+        audits = [self._audit] if self._audit else []
+        answers = iter(self._answer([*audits, *map(self._with_weight, served)], on_rows))
+        if audits and (summary := next(answers)) is not UNANSWERED:
+            if summary.missing and self._drop_blank_rows():
+                return self.answer(requests)
+            self._accept_weights(summary)
+        return [
+            _refusal(r) if r.statistic.weights is Weights.REFUSED else next(answers)
+            for r in requests
+        ]
+
+    def _with_weight(self, request: Request) -> Request:
+        statistic = request.statistic
+        if statistic.weights is Weights.IRRELEVANT:
+            return request
+        statistic = statistic.for_weights() if isinstance(statistic, Statistic) else statistic
+        return request._replace(statistic=statistic, weight=self._weight)
+
+    def _accept_weights(self, summary: WeightSummary) -> None:
+        assert self.weight_column is not None
+        summary.check(self.weight_column.name)
+        self._weight, self._audit = as_weight(self.weight_column, is_checked=True), None
+
+    def _answer(self, requests: Sequence[Request], on_rows: OnRows = id) -> list[Any]:
         gaps = [Request(Missing(), (self._target,))] if self._target else []
         asked = (r for r in (*requests, *gaps) if isinstance(r.statistic, Statistic))
         mergeable = list(dict.fromkeys(asked))
@@ -57,7 +110,7 @@ class Source(ABC):
             self._target = None
             if counted[0] and self._drop_blank_rows():
                 self.check_has_rows()
-                return self.answer(requests)
+                return self._answer(requests)
         others = {id(r): self._query(r) for r in requests if not isinstance(r.statistic, Statistic)}
         aggregates = [id(r) for r in requests if isinstance(r.statistic, Aggregation)]
         tables = self._collect([others[key] for key in aggregates]) if aggregates else []
@@ -85,7 +138,7 @@ class Source(ABC):
         """Raise unless every run gives the rows in the same order, so that their numbers hold."""
 
     def _query(self, request: Request) -> pl.LazyFrame:
-        named = [node.ref.alias(node.name) for node in request.values]
+        named = [node.ref.alias(node.name) for node in (*request.values, request.weight) if node]
         query = self.lazy(request.inputs)
         if not isinstance(request.statistic, Aggregation):
             return query.select(named)
@@ -103,7 +156,11 @@ class Source(ABC):
 
     @abstractmethod
     def _drop_blank_rows(self) -> bool:
-        """Return whether there were any."""
+        """Return whether any were left to drop."""
+
+    @abstractmethod
+    def _start_weighing(self) -> None:
+        """Leave out the rows of weight zero, and share no scan's state with the original."""
 
     @abstractmethod
     def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -23,7 +24,7 @@ from polars_fe.scan.checksum import Checksum, SourceWatch
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.job import Job, OnRows, batch_rows
 from polars_fe.scan.presample import Presample, presample_rows
-from polars_fe.scan.source import Source, has_a_value
+from polars_fe.scan.source import Source, has_a_value, has_weight
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
 
 
@@ -40,6 +41,7 @@ class Streamed(Source):
 
     def _rows_of(self, query: pl.LazyFrame, first_row: int, numbered: bool) -> pl.LazyFrame:
         query = with_row_numbers(query, first_row) if numbered else query
+        query = query.filter(has_weight(self.weight_column)) if self.weight_column else query
         return query.filter(has_a_value(self.schema)) if self._has_blank_rows else query
 
     def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
@@ -49,12 +51,18 @@ class Streamed(Source):
         return layered(self._rows_of(pl.concat(self.partitions), 0, plan.numbers_rows), plan.layers)
 
     def _drop_blank_rows(self) -> bool:
-        counts = [rows.select(has_a_value(self.schema).sum()) for rows in self.partitions]
+        if self._has_blank_rows:
+            return False
+        parts = (self._rows_of(partition, 0, False) for partition in self.partitions)
+        counts = [rows.select(has_a_value(self.schema).sum()) for rows in parts]
         rows = sum(table.item() for table in self._collect(counts))
         if rows != self.rows:
             self.rows, self._has_blank_rows = rows, True
             self._watch, self._presample = SourceWatch(), pl.DataFrame()
         return self._has_blank_rows
+
+    def _start_weighing(self) -> None:
+        self._watch = SourceWatch()
 
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         nodes = [node for request in requests for node in request.inputs]
@@ -70,10 +78,9 @@ class Streamed(Source):
         numbered = plan.numbers_rows or not read
         counted = numbered or any(task.statistic.needs_row_numbers for task in job.tasks)
         columns = [node.ref for node in [*read, *[ROW_NUMBER] * numbered]]
-        scans = [
-            (self._rows_of(partition, first_row, numbered).select(columns), first_row)
-            for partition, first_row in zip(self.partitions, self.first_rows(counted), strict=True)
-        ]
+        starts = zip(self.partitions, self.first_rows(counted), strict=True)
+        queries = [self._rows_of(part, start, numbered).select(columns) for part, start in starts]
+        scans = list(zip(queries, self._first_kept_rows(queries, counted), strict=True))
         answers = job.answers(self._run(job, scans, on_rows))
         if answers[0] is not UNANSWERED:
             names = [request.values[0].name for request in checks]
@@ -103,6 +110,8 @@ class Streamed(Source):
 
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
         """The requests, aimed with a presample, and one for a fair presample if there is none."""
+        if self.weight_column:
+            return requests, []
         holders = {
             request: statistic
             for request in requests
@@ -141,6 +150,13 @@ class Streamed(Source):
     def first_rows(self, needed: bool) -> Sequence[int]:
         """The number of each partition's first row."""
         return [0]
+
+    def _first_kept_rows(self, queries: list[pl.LazyFrame], needed: bool) -> Sequence[int]:
+        """The same, without the rows that are left out."""
+        if not (needed and (self.weight_column or self._has_blank_rows)):
+            return self.first_rows(needed)
+        tables = self._collect([query.select(pl.len()) for query in queries[:-1]])
+        return list(accumulate((table.item() for table in tables), initial=0))
 
     def _run(self, job: Job, scans: list[tuple[pl.LazyFrame, int]], on_rows: OnRows) -> list[Any]:
         ((query, first_row),) = scans

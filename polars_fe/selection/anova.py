@@ -11,7 +11,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
 from polars_fe.numerics import Array
 from polars_fe.numerics.spread import Spread
-from polars_fe.selection.score import Measure, score, score_table
+from polars_fe.selection.score import Measure, check_enough_weight, score, score_table
 from polars_fe.stats.base import Learning, ask
 from polars_fe.stats.moments import Moments
 from polars_fe.stats.tallies import for_numpy
@@ -34,6 +34,7 @@ class Separation(NamedTuple):
 def separation(c: Candidates) -> Learning[Separation]:
     y, classes = yield from learn_classes(c.target, c.task)
     by_class = yield from ask(Moments(len(classes)), *map(for_numpy, c.columns), target=y)
+    yield from check_enough_weight(y, by_class.weight.sum(0).max(), len(classes))
     m = Spread(*(field.T for field in by_class))
     largest = m.weight.argmax(1)[:, None]
     anchor, offset = (np.take_along_axis(field, largest, 1) for field in (m.anchor, m.offset))
@@ -50,7 +51,9 @@ def separation(c: Candidates) -> Learning[Separation]:
 
 
 @score
-def anova_f(columns: Columns | None = None, *, target: str, task: Task = None) -> Measure:
+def anova_f(
+    columns: Columns | None = None, *, target: str, task: Task = None, weight: str | None = None
+) -> Measure:
     """The F statistic of a one-way analysis of variance of each numeric column by class.
 
     `dof` counts the degrees of freedom between classes. A constant has a null score, and a column
@@ -78,7 +81,9 @@ def anova_f(columns: Columns | None = None, *, target: str, task: Task = None) -
 
 
 @score
-def fisher_score(columns: Columns | None = None, *, target: str, task: Task = None) -> Measure:
+def fisher_score(
+    columns: Columns | None = None, *, target: str, task: Task = None, weight: str | None = None
+) -> Measure:
     """Each numeric column's between-class sum of squares over its within-class sum of squares.
 
     >>> df = pl.DataFrame({"x": [0, 2, 4, 6], "y": ["p", "p", "q", "q"]})

@@ -11,19 +11,22 @@ from polars_fe import checks, exprs
 from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError, blaming
-from polars_fe.frames import Frame, as_polars
+from polars_fe.frames import Frame
 from polars_fe.numerics import Array
+from polars_fe.numerics.concordance import centred_ranks, kendall_tau
+from polars_fe.numerics.weights import as_counts, taken, weighed
 from polars_fe.scan.sample import check_sampling, sample
-from polars_fe.scan.streamed import source_of
 from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.anova import separation
 from polars_fe.selection.score import (
     Measure,
+    check_enough_weight,
     check_types,
     columns_of,
     refuse_unused,
     score,
     score_table,
+    weighted_source,
 )
 from polars_fe.stats.base import Learning, both, with_nans
 from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
@@ -57,29 +60,35 @@ def _f_test(r: Array, rows: Array) -> tuple[Array, Array, Array]:
     return f, fdtrc(1, dof, f), dof
 
 
-def _ranks(values: Array) -> Array:
+def _ranks(values: Array, weights: Array | None) -> Array:
+    if weights is not None:
+        return centred_ranks(values, weights)
     return np.asarray(pl.Series(values).rank().to_numpy() - (len(values) + 1) / 2)
 
 
-def _rank_correlations(columns: list[pl.Series], y: Array, method: str) -> Array:
-    """The coefficients, their p-values, and the rows used."""
-    y_ranks = _ranks(y)
+def _rank_correlations(
+    columns: list[pl.Series], y: Array, weights: Array | None, method: str
+) -> Array:
+    """The coefficients, their p-values, and the weight and the number of the rows used."""
+    y_ranks = _ranks(y, weights)
 
-    def correlate(series: pl.Series) -> tuple[float, float, int]:
-        x = with_nans(series)
-        usable = np.isfinite(x)
-        x, b = (x, y_ranks) if usable.all() else (x[usable], _ranks(y[usable]))
+    @np.errstate(all="ignore")
+    def correlate(series: pl.Series) -> tuple[float, float, float, int]:
+        x, b, own = with_nans(series), y_ranks, weights
+        if not (usable := np.isfinite(x)).all():
+            own = taken(weights, usable)
+            x, b = x[usable], _ranks(y[usable], own)
+        weight = len(x) if own is None else own.sum()
         if len(x) < 2 or x.min() == x.max() or not b.any():
-            return np.nan, np.nan, len(x)
+            return np.nan, np.nan, weight, len(x)
         if method == "kendall":
             from scipy.stats import kendalltau
 
-            return *kendalltau(x, b), len(x)
-        a = _ranks(x)
-        ab, aa, bb = (np.einsum("i,i", *pair) for pair in ((a, b), (a, a), (b, b)))
+            return *(kendalltau(x, b) if own is None else kendall_tau(x, b, own)), weight, len(x)
+        a = _ranks(x, own)
+        ab, aa, bb = (np.einsum("i,i", weighed(u, own), v) for u, v in ((a, b), (a, a), (b, b)))
         r = np.clip(ab / np.sqrt(aa * bb), -1, 1)
-        with np.errstate(all="ignore"):
-            return r, float(_f_test(r, np.array(len(x)))[1]), len(x)
+        return r, float(_f_test(r, np.array(weight))[1]), weight, len(x)
 
     return np.array(in_parallel(correlate, columns)).T
 
@@ -90,6 +99,7 @@ def correlation(
     *,
     target: str,
     task: Task = None,
+    weight: str | None = None,
     method: Literal["pearson", "spearman", "kendall"] = "pearson",
     max_rows: int | None = _MAX_ROWS,
     seed: int = 0,
@@ -112,22 +122,26 @@ def correlation(
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         y = yield from _numeric_target(c)
         if method == "pearson":
-            r, rows = yield from target_correlations(c.columns, y.value)
-            _, p, _ = _f_test(r, rows)
+            r, n, rows = yield from target_correlations(c.columns, y.value)
+            _, p, _ = _f_test(r, n)
         else:
             values = [y.value, *map(for_numpy, c.columns)]
-            labels, *drawn = (yield from sample(values, max_rows, seed, required=[y.value])).columns
-            r, p, rows = _rank_correlations(drawn, labels.to_numpy(), method)
-        rows = rows.astype(np.int64)
-        r = np.where(rows > 2, r, np.nan)
-        dof = {} if method == "kendall" else {"dof": np.maximum(rows - 2, 0)}
-        return score_table(c.columns, r, p_value=p, **dof, rows=rows)
+            drawn = yield from sample(
+                values, max_rows, seed, required=[y.value], takes_weights=True
+            )
+            labels, *xs = drawn.columns
+            r, p, n, rows = _rank_correlations(xs, labels.to_numpy(), drawn.weights, method)
+        r, n = np.where(np.maximum(n, rows) > 2, r, np.nan), as_counts(n)
+        dof = {} if method == "kendall" else {"dof": np.maximum(n - 2, 0)}
+        return score_table(c.columns, r, p_value=p, **dof, rows=n)
 
     return Measure(learn, better="larger")
 
 
 @score
-def f_regression(columns: Columns | None = None, *, target: str, task: Task = None) -> Measure:
+def f_regression(
+    columns: Columns | None = None, *, target: str, task: Task = None, weight: str | None = None
+) -> Measure:
     """The F statistic of a straight line from each numeric column to the target.
 
     `dof` counts the residual degrees of freedom. A constant has a null score, and an exact line
@@ -140,13 +154,17 @@ def f_regression(columns: Columns | None = None, *, target: str, task: Task = No
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         y = yield from _numeric_target(c)
-        f, p, dof = _f_test(*(yield from target_correlations(c.columns, y.value)))
-        return score_table(c.columns, f, p_value=p, dof=dof)
+        r, n, _ = yield from target_correlations(c.columns, y.value)
+        yield from check_enough_weight(y.value, n.max())
+        f, p, dof = _f_test(r, n)
+        return score_table(c.columns, f, p_value=p, dof=as_counts(dof))
 
     return Measure(learn)
 
 
-def correlation_matrix(frame: Frame, columns: Columns | None = None) -> pl.DataFrame:
+def correlation_matrix(
+    frame: Frame, columns: Columns | None = None, *, weight: str | None = None
+) -> pl.DataFrame:
     """Pearson's r between the numeric columns, over the rows where both of a pair have values.
 
     It is null where either is constant.
@@ -164,8 +182,8 @@ def correlation_matrix(frame: Frame, columns: Columns | None = None) -> pl.DataF
     └─────────┴─────┴─────┘
     """
     with blaming("correlation_matrix"):
-        source = source_of(as_polars(frame))
-        values = columns_of(source.schema, columns, exprs.is_number)
+        source = weighted_source(frame, weight)
+        values = columns_of(source.schema, columns, exprs.is_number, weight=weight)
         check_types(values, exprs.is_number)
         names = pl.Series("feature", [x.name for x in values], pl.String)
         if "feature" in names:
@@ -185,7 +203,7 @@ def _relevance(c: Candidates) -> Learning[Array]:
     """From 0 to 1: the size of r with a numeric target, or the correlation ratio with classes."""
     y = yield from learn_target(c.target, c.task)
     if y.classes is None:
-        return np.abs((yield from target_correlations(c.columns, y.value))[0])
+        return np.abs((yield from target_correlations(c.columns, y.value)))[0, :]
     return np.asarray(np.sqrt(1 / (1 + 1 / (yield from separation(c)).ratio)))
 
 

@@ -28,6 +28,7 @@ from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.score import (
     Measure,
+    check_enough_weight,
     each_column,
     is_plain,
     refuse_unused,
@@ -62,7 +63,9 @@ def _tabulated(
     edges_of = dict(zip(c.columns, edges, strict=True))
 
     def measured(x: ColumnNode) -> Learning[Any]:
-        return measure((yield from tabulate(x, edges_of[x], y)))
+        table = yield from tabulate(x, edges_of[x], y)
+        yield from check_enough_weight(y.value, table.margins()[1].sum())
+        return measure(table)
 
     return np.array((yield from each_column(c.columns, measured))).T
 
@@ -77,6 +80,7 @@ def chi2(
     *,
     target: str,
     task: Task = None,
+    weight: str | None = None,
     method: Literal["auto", "counts", "contingency"] = "auto",
     bins: int = _BINS,
 ) -> Measure:
@@ -141,6 +145,7 @@ def _test_of_counts(c: Candidates) -> Learning[tuple[Array, Array, Array]]:
             f'pass method="contingency", or use `anova_f`, got {least.min()}'
         )
     n, observed = totals.weight.T, totals.total.T
+    yield from check_enough_weight(y, n.sum(1).max())
     total = observed.sum(1, keepdims=True)
     expected = n / n.sum(1, keepdims=True)
     terms = np.where(n == 0, 0, (observed / total - expected) ** 2 / expected)
@@ -155,6 +160,7 @@ def information_value(
     *,
     target: str,
     task: Task = None,
+    weight: str | None = None,
     positive: object = None,
     smooth: float = 0.5,
     bins: int = _BINS,
@@ -210,6 +216,7 @@ def mutual_info(
     *,
     target: str,
     task: Task = None,
+    weight: str | None = None,
     method: Literal["binned", "knn"] = "binned",
     bins: int = _BINS,
     n_neighbors: int = _NEIGHBORS,
@@ -225,6 +232,7 @@ def mutual_info(
     more than `bins` values into quantile bins. `"knn"` is scikit-learn's estimator, on at most
     `max_rows` rows drawn with `seed`. It skips missing numbers and, against a numeric target,
     categories of one row. It adds the `rows` that it used, and scales `score` by their share.
+    It takes no weights.
 
     >>> df = pl.DataFrame({"id": list("abcd"), "c": list("ppqq"), "y": [0, 0, 1, 1]})
     >>> fe.mutual_info(df, target="y")

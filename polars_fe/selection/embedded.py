@@ -34,6 +34,7 @@ def model_importance(
     *,
     target: str,
     task: Task = None,
+    weight: str | None = None,
     estimator: Any,
     max_rows: int | None = MAX_ROWS,
     seed: int = 0,

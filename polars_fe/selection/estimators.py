@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from polars_fe import checks, exprs
 from polars_fe.core.step import Candidates
 from polars_fe.errors import FeatureError, import_extra
 from polars_fe.numerics import Array
+from polars_fe.numerics.weights import or_one, weighed
 from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.selection.importances import importances
 from polars_fe.selection.validation import fold_pairs, folds_of, incomplete, no_targets
@@ -32,6 +34,7 @@ class Rows(NamedTuple):
     out_of: int
     # The first column that has missing values.
     gappy: str | None
+    weights: Array | None
 
     @property
     def note(self) -> str:
@@ -69,6 +72,20 @@ class Model:
         unset = [name for name, value in copy.get_params().items() if value is None]
         return copy.set_params(**{n: self.seed for n in unset if n.endswith("random_state")})
 
+    def fitted(self, x: Array, y: Array, weights: Array | None) -> Any:
+        estimator = self.fresh()
+        if weights is None:
+            return estimator.fit(x, y)
+        with _without_routing():
+            return estimator.fit(x, y, **dict.fromkeys(_weight_parameters(estimator), weights))
+
+    def score(self, fitted: Any, x: Array, y: Array, weights: Array | None) -> float:
+        scorer = sklearn("metrics").check_scoring(fitted, self.scoring)
+        if weights is None:
+            return float(scorer(fitted, x, y))
+        with _without_routing():
+            return float(scorer(fitted, x, y, sample_weight=weights))
+
     @contextmanager
     def running(self, rows: Rows) -> Iterator[None]:
         """Gaps are tried, since the tags of a scikit-learn `Pipeline` deny that it takes them."""
@@ -103,7 +120,9 @@ class Model:
         labelled = c._replace(folds=None) if isinstance(c.folds, int) else c
         target, folds = yield from both(self._target(c), folds_of(labelled, ordered))
         values = [*c.columns, target.value, *([folds.number] if folds else [])]
-        drawn = yield from sample(values, self.max_rows, self.seed, required=[target.value])
+        drawn = yield from sample(
+            values, self.max_rows, self.seed, required=[target.value], takes_weights=True
+        )
         if not drawn.rows:
             raise no_targets(target.name)
         *features, y = drawn.columns[: len(c.columns) + 1]
@@ -117,7 +136,7 @@ class Model:
             if isinstance(c.folds, int):
                 # A regressor sees two classes as numbers.
                 by_class = target.classes is not None or y.n_unique() == 2
-                fold = _dealt(x, y.to_numpy(), c.folds, self.seed, by_class=by_class)
+                fold = _dealt(x, y.to_numpy(), drawn.weights, c.folds, self.seed, by_class=by_class)
             else:
                 fold = drawn.columns[-1].to_numpy()
             sizes = np.bincount(fold)
@@ -125,33 +144,66 @@ class Model:
             for train, test in fold_pairs(sizes, ordered):
                 splits.append((np.flatnonzero(np.isin(fold, train)), np.flatnonzero(fold == test)))
         labels = y if target.classes is None else target.classes.gather(y)
-        return Rows(x, labels.to_numpy(), splits, drawn.out_of, gappy)
+        return Rows(x, labels.to_numpy(), splits, drawn.out_of, gappy, drawn.weights)
 
     def importances(self, rows: Rows) -> Array:
         with self.running(rows):
-            return importances(self.fresh().fit(standardized(rows.x), rows.y), rows.x.shape[1])
+            fitted = self.fitted(standardized(rows.x, rows.weights), rows.y, rows.weights)
+            return importances(fitted, rows.x.shape[1])
 
 
 def sklearn(module: str) -> Any:
     return import_extra(f"sklearn.{module}", "sklearn")
 
 
-def _dealt(x: Array, y: Array, folds: int, seed: int, *, by_class: bool) -> Array:
+def _without_routing() -> Any:
+    """Weights go where they are sent, whatever the estimator has asked metadata routing for."""
+    return import_extra("sklearn", "sklearn").config_context(enable_metadata_routing=False)
+
+
+def _weight_parameters(estimator: Any, *, is_model: bool = True) -> list[str]:
+    """The keywords of `fit` that bring weights to the model, and to each step that takes them."""
+    if hasattr(estimator, "steps"):
+        return [
+            f"{name}__{keyword}"
+            for at, (name, step) in enumerate(estimator.steps, 1)
+            if hasattr(step, "fit")
+            for keyword in _weight_parameters(
+                step, is_model=is_model and at == len(estimator.steps)
+            )
+        ]
+    takes = inspect.signature(estimator.fit).parameters
+    # A search or another wrapper hands any keyword on to the model inside it.
+    hands_on = is_model and any(p.kind is p.VAR_KEYWORD for p in takes.values())
+    if "sample_weight" in takes or hands_on:
+        return ["sample_weight"]
+    if is_model:
+        raise FeatureError(
+            f"the fit has weights, so `estimator` must take `sample_weight`, got {estimator!r}"
+        )
+    return []
+
+
+def _dealt(
+    x: Array, y: Array, weights: Array | None, folds: int, seed: int, *, by_class: bool
+) -> Array:
     """Each row's fold: the rows are shuffled, and dealt out like cards, class after class."""
     # Shuffling from sorted rows makes the folds the same for any order of the input.
-    order = np.random.default_rng(seed).permutation(np.lexsort([*x.T, y]))
+    keys = [*x.T, y] if weights is None else [weights, *x.T, y]
+    order = np.random.default_rng(seed).permutation(np.lexsort(keys))
     if by_class:
         order = order[np.argsort(y[order], kind="stable")]
     return np.argsort(order) % folds
 
 
-def standardized(x: Array) -> Array:
+def standardized(x: Array, weights: Array | None) -> Array:
     """So that coefficients don't depend on units. Gaps stay, and a constant becomes zeros."""
     known = ~np.isnan(x)
-    counts = np.maximum(known.sum(axis=0), 1)
+    weights = None if weights is None else weights[:, None]
+    counts = or_one(weighed(known, weights).sum(axis=0))
     x = x - np.fmin.reduce(x, axis=0)
     # Within [0, 1], squares neither overflow nor vanish.
     x /= np.where((span := np.fmax.reduce(x, axis=0)) > 0, span, 1.0)
-    x -= np.sum(x, axis=0, where=known) / counts
-    spread = np.sqrt(np.sum(x * x, axis=0, where=known) / counts)
+    x -= np.sum(weighed(x, weights), axis=0, where=known) / counts
+    spread = np.sqrt(np.sum(weighed(x * x, weights), axis=0, where=known) / counts)
     return np.asarray(x / np.where(spread > 0, spread, 1.0))

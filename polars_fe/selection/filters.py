@@ -29,7 +29,7 @@ from polars_fe.selection.score import (
     score_table,
 )
 from polars_fe.selection.spread import missing_shares, standard_deviations
-from polars_fe.stats.base import Learning, Query, Request, ask
+from polars_fe.stats.base import Learning, Query, Request, Weights, ask
 from polars_fe.stats.counts import as_category, count_frequent
 from polars_fe.stats.tallies import FewValues
 
@@ -64,8 +64,9 @@ def keep_best(
     `missing_rate` and `vif`. `max_p` is the highest p-value that stays.
 
     Give a score's options with `functools.partial`. A function of your own gets a `LazyFrame` of
-    the candidates and the target, and `target=` and `task=` if it takes them. It returns a frame of
-    `feature` and `score`, higher being better, and perhaps `rank` and `p_value`.
+    the candidates and the target, and `target=` and `task=` if it takes them. In a fit with
+    weights it must take `weight=`, the name of their column. It returns a frame of `feature` and
+    `score`, higher being better, and perhaps `rank` and `p_value`.
 
     >>> df = pl.DataFrame({"a": [1, 2, 8, 9], "b": [1, 9, 2, 8], "y": [0, 0, 1, 1]})
     >>> fe.keep_best(fe.anova_f, k=1).fit(df, target="y").columns
@@ -138,6 +139,7 @@ def _users_measure(function: Callable[..., Any]) -> Measure:
         wanted = [name for name in ("target", "task") if name in takes or takes_any]
         if "columns" in takes and takes["columns"].default is inspect.Parameter.empty:
             wanted.append("columns")
+        wanted += ["weight"] * ("weight" in takes)
         signature.bind(None, **dict.fromkeys(wanted))
     except (TypeError, ValueError):
         raise FeatureError(
@@ -149,9 +151,24 @@ def _users_measure(function: Callable[..., Any]) -> Measure:
         y = c.target if "target" in wanted else None
         if y is None and "target" in takes and takes["target"].default is inspect.Parameter.empty:
             raise FeatureError("it needs a target; pass `target=`")
-        (frame,) = yield [Request(Query(), (*c.columns, *([y] if y else [])))]
-        given = {"columns": names, "target": y.name if y else None, "task": c.task}
-        needed = [n for n in wanted if given[n] is not None or (n == "task" and n in takes)]
+        values = (*c.columns, *([y] if y else []))
+        (frame,) = yield [Request(Query(Weights.HONOURED), values)]
+        weight = next(iter(frame.collect_schema().names()[len(values) :]), None)
+        # A function that takes any keyword may well drop this one unread.
+        if weight is not None and "weight" not in takes:
+            raise FeatureError(
+                "the fit has weights, so `score` must take `weight=`, the name of their column, "
+                f"got {function!r}"
+            )
+        given = {
+            "columns": names,
+            "target": y.name if y else None,
+            "task": c.task,
+            "weight": weight,
+        }
+        needed = [
+            n for n in wanted if given[n] is not None or (n in ("task", "weight") and n in takes)
+        ]
         return _users_table(function(frame, **{name: given[name] for name in needed}), names)
 
     return Measure(learn, any_type, supervised="target" in wanted)
@@ -236,7 +253,7 @@ def drop_constant(max_share: float = 1, *, columns: Columns | None = None) -> Ch
             return 1.0 if len((yield from ask(FewValues(1), x))) <= 1 else np.nan
         held = max(_HELD_CATEGORIES, math.ceil(1 / max_share))
         table, rows, _ = yield from count_frequent(as_category(x), held)
-        top = int(table["n"].to_numpy().max(initial=0))
+        top = float(table["n"].to_numpy().max(initial=0))
         return top / rows if top * (held + 1) > rows else np.nan
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:

@@ -13,14 +13,22 @@ import polars as pl
 
 from polars_fe import _polars, checks, exprs
 from polars_fe.core.call import Call
-from polars_fe.core.resolve import Columns, Schema, no_such_column
+from polars_fe.core.resolve import (
+    Columns,
+    Schema,
+    check_weight_name,
+    no_such_column,
+    weight_is_no_feature,
+)
 from polars_fe.core.step import Candidates, candidate_names
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.scan.source import Source
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.base import Learning, together
+from polars_fe.stats.base import Learning, ask, together
+from polars_fe.stats.tallies import Size
 from polars_fe.stats.target import TASKS
 
 P = ParamSpec("P")
@@ -72,7 +80,8 @@ _DEFINITIONS: dict[object, Callable[..., Measure]] = {}
 def score(define: Callable[P, Measure]) -> Score[P]:
     """Turn a definition into the public function of a score, which takes a frame first.
 
-    The definition takes `columns`, then `target` and `task` if it is supervised, then its options.
+    The definition takes `columns`, then `target` and `task` if it is supervised, then `weight`,
+    then its options. The source applies the weights.
     """
     signature = inspect.signature(define)
 
@@ -86,9 +95,9 @@ def score(define: Callable[P, Measure]) -> Score[P]:
         options = Call.bound(public, signature, args, kwargs).options
         with blaming(define.__name__):
             defined = measure(**options)
-            source = source_of(as_polars(frame))
-            target, task = options.get("target"), options.get("task")
-            columns = columns_of(source.schema, options["columns"], defined.suits, target)
+            target, task, weight = map(options.get, ("target", "task", "weight"))
+            source = weighted_source(frame, weight, target)
+            columns = columns_of(source.schema, options["columns"], defined.suits, target, weight)
             y = None if target is None else ColumnNode(target, source.schema[target], source=True)
             return source.learn(defined.table(Candidates(columns, y, task)))
 
@@ -107,9 +116,10 @@ def measure_of(function: Callable[..., Any]) -> Measure | None:
         options, function = function.keywords, function.func
     if not inspect.isfunction(function) or function not in _DEFINITIONS:
         return None
-    if fixed := sorted(options.keys() & {"frame", "columns", "target", "task"}):
+    if fixed := sorted(options.keys() & {"frame", "columns", "target", "task", "weight"}):
         raise FeatureError(
-            f"pass `columns` to the step, and `target` and `task` to `fit`; the score got {fixed}"
+            "pass `columns` to the step, and `target`, `task` and `weight` to `fit`; "
+            f"the score got {fixed}"
         )
     signature = inspect.signature(inspect.unwrap(function))
     if "target" in signature.parameters:
@@ -123,14 +133,39 @@ def measure_of(function: Callable[..., Any]) -> Measure | None:
     return _DEFINITIONS[function](**call.options)
 
 
+def weighted_source(frame: Frame, weight: str | None, target: str | None = None) -> Source:
+    source = source_of(as_polars(frame))
+    if weight is None:
+        return source
+    check_weight_name(weight, source.schema, [target])
+    return source.weighted(ColumnNode(weight, source.schema[weight], source=True))
+
+
+def check_enough_weight(x: ColumnNode, found: float, least: int = 2) -> Learning[None]:
+    """A test needs more than `least` rows, and has `found` this many. Shares of 1 are too few."""
+    if found <= least:
+        weight, rows = yield from ask(Size(), x)
+        if weight <= least < rows:
+            raise FeatureError(
+                "it takes a weight as a number of rows, and they add up to too few; "
+                f"divide them by their mean, got a total of {weight:.6g}"
+            )
+
+
 def columns_of(
-    schema: Schema, columns: Columns | None, suits: Suits, target: str | None = None
+    schema: Schema,
+    columns: Columns | None,
+    suits: Suits,
+    target: str | None = None,
+    weight: str | None = None,
 ) -> list[ColumnNode]:
-    """The columns of a frame that were asked for, or else all that suit, but the target."""
+    """The columns of a frame that were asked for, or else all that suit, but target and weight."""
     checks.require(isinstance(target, str | None), "target", "be the name of a column", target)
     if target is not None and target not in schema:
         raise no_such_column(target, schema)
-    names = candidate_names(schema, columns, suits, [] if target is None else [target])
+    names = candidate_names(schema, columns, suits, [n for n in (target, weight) if n is not None])
+    if weight is not None and weight in names:
+        raise weight_is_no_feature(weight)
     return [ColumnNode(name, schema[name], source=True) for name in names]
 
 

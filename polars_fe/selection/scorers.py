@@ -13,6 +13,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.numerics import Array
 from polars_fe.numerics.least_squares import Problem, Regression, Split, subset_errors
 from polars_fe.numerics.searches import Refit
+from polars_fe.numerics.weights import taken
 from polars_fe.selection.estimators import Model, Rows, sklearn, standardized
 from polars_fe.selection.importances import importances
 
@@ -62,7 +63,7 @@ class LeastSquaresScorer:
 
 
 class EstimatorScorer:
-    """The mean of `cross_val_score`. The subsets of one call are shared among `n_jobs` workers."""
+    """The mean score of the folds. The subsets of one call are shared among `n_jobs` workers."""
 
     # An error in the target's own units may be of any size.
     unit = 0.0
@@ -74,15 +75,8 @@ class EstimatorScorer:
     def of_subsets(self, subsets: Iterable[Sequence[int]]) -> Array:
         wanted = list(map(tuple, subsets))
         new = [subset for subset in wanted if subset not in self._known]
-        x, y, splits = self.rows.x, self.rows.y, self.rows.splits
-        validate = partial(
-            sklearn("model_selection").cross_val_score,
-            cv=splits,
-            scoring=self.model.scoring,
-            error_score="raise",
-        )
-        estimator = self.model.fresh()
-        found = self._in_parallel(validate, ((estimator, x[:, subset], y) for subset in new))
+        parts = (self.rows._replace(x=self.rows.x[:, subset]) for subset in new)
+        found = self._in_parallel(_fold_scores, ((self.model, rows) for rows in parts))
         for subset, scores in zip(new, found, strict=True):
             self._known[subset] = float(np.mean(_all_scored(scores)))
         return np.array([self._known[subset] for subset in wanted])
@@ -92,9 +86,9 @@ class EstimatorScorer:
         return self.of_subsets(np.flatnonzero(mask).tolist() for mask in moved)
 
     def on_each_fold(self, work: Callable[[Refit], T]) -> list[T]:
-        x, y = standardized(self.rows.x), self.rows.y
-        splits = [*self.rows.splits, (np.arange(len(y)), None)]
-        return self._in_parallel(work, ([partial(_refit, self.model, x, y, *s)] for s in splits))
+        rows = self.rows._replace(x=standardized(self.rows.x, self.rows.weights))
+        splits = [*rows.splits, (np.arange(len(rows.y)), None)]
+        return self._in_parallel(work, ([partial(_refit, self.model, rows, *s)] for s in splits))
 
     def _in_parallel(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
         parallel = sklearn("utils.parallel")
@@ -103,15 +97,24 @@ class EstimatorScorer:
             return list(parallel.Parallel(self.model.n_jobs)(calls))
 
 
+def _part(rows: Rows, chosen: Array) -> tuple[Array, Array, Array | None]:
+    return rows.x[chosen], rows.y[chosen], taken(rows.weights, chosen)
+
+
+def _fold_scores(model: Model, rows: Rows) -> Array:
+    parts = ((_part(rows, train), _part(rows, test)) for train, test in rows.splits)
+    return np.array([model.score(model.fitted(*train), *test) for train, test in parts])
+
+
 def _refit(
-    model: Model, x: Array, y: Array, train: Array, test: Array | None, members: Array
+    model: Model, rows: Rows, train: Array, test: Array | None, members: Array
 ) -> tuple[Array, float]:
-    fitted = model.fresh().fit(x[np.ix_(train, members)], y[train])
+    rows = rows._replace(x=rows.x[:, members])
+    fitted = model.fitted(*_part(rows, train))
     weights = importances(fitted, int(members.sum()), order=2)
     if test is None:
         return weights, np.nan
-    scorer = sklearn("metrics").check_scoring(fitted, model.scoring)
-    return weights, float(_all_scored(scorer(fitted, x[np.ix_(test, members)], y[test])))
+    return weights, float(_all_scored(np.array(model.score(fitted, *_part(rows, test)))))
 
 
 def _all_scored(scores: Array) -> Array:

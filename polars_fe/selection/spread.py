@@ -22,7 +22,7 @@ def standard_deviations(c: Candidates) -> Learning[Array]:
 
 
 @score
-def variance(columns: Columns | None = None) -> Measure:
+def variance(columns: Columns | None = None, *, weight: str | None = None) -> Measure:
     """The population variance of each numeric column's finite values, highest first.
 
     >>> fe.variance(pl.DataFrame({"a": [1, 3], "b": [0.0, 10.0]}))
@@ -45,7 +45,7 @@ def variance(columns: Columns | None = None) -> Measure:
 
 
 @score
-def mean_abs_deviation(columns: Columns | None = None) -> Measure:
+def mean_abs_deviation(columns: Columns | None = None, *, weight: str | None = None) -> Measure:
     """The mean distance of each numeric column from its mean, highest first. It takes two scans.
 
     >>> fe.mean_abs_deviation(pl.DataFrame({"a": [0, 0, 0, 8], "b": [0, 1, 0, 1]})).rows()
@@ -74,7 +74,7 @@ def missing_shares(c: Candidates) -> Learning[pl.DataFrame]:
 
 
 @score
-def missing_rate(columns: Columns | None = None) -> Measure:
+def missing_rate(columns: Columns | None = None, *, weight: str | None = None) -> Measure:
     """The share of null and NaN in each column, lowest first.
 
     >>> fe.missing_rate(pl.DataFrame({"a": [1.0, np.nan], "b": ["p", "q"]})).rows()

@@ -14,20 +14,28 @@ from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.inflation import Elimination, inflation_factors
 from polars_fe.numerics.least_squares import ALIASED, TIED, last_best
+from polars_fe.numerics.weights import as_counts
 from polars_fe.selection.score import Measure, score, score_table
 from polars_fe.stats.base import Learning
 from polars_fe.stats.cross_products import cross_products, require_rows
 
 
-def _correlations(c: Candidates) -> Learning[tuple[Sequence[ColumnNode], Array, int]]:
-    """The columns in name order, their correlations, and the number of complete rows."""
+def _correlations(c: Candidates) -> Learning[tuple[Sequence[ColumnNode], Array, int, float]]:
+    """The columns in name order, their correlations, the highest rank that their complete rows
+    allow, and the weight of those rows.
+    """
     columns = sorted(c.columns, key=lambda x: x.name)
     products = require_rows((yield from cross_products(columns)), columns)
-    return columns, products.correlations()[0], int(products.n[0])
+    return (
+        columns,
+        products.correlations()[0],
+        int(products.rows[0]) - 1,
+        as_counts(products.n).item(),
+    )
 
 
 @score
-def vif(columns: Columns | None = None) -> Measure:
+def vif(columns: Columns | None = None, *, weight: str | None = None) -> Measure:
     """1 / (1 - R²) of each numeric column on the others and an intercept, lowest first.
 
     It is infinite for a column that the others explain exactly, and null for a constant. Only
@@ -39,8 +47,8 @@ def vif(columns: Columns | None = None) -> Measure:
     """
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
-        ordered, r, rows = yield from _correlations(c)
-        factors = inflation_factors(r, rows - 1, ALIASED)
+        ordered, r, rank, rows = yield from _correlations(c)
+        factors = inflation_factors(r, rank, ALIASED)
         return score_table(ordered, factors, rows=np.full(len(ordered), rows))
 
     return Measure(learn, better="lower")
@@ -61,9 +69,9 @@ def drop_high_vif(threshold: float = 10, *, columns: Columns | None = None) -> C
     checks.number("threshold", threshold, 1)
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
-        ordered, r, rows = yield from _correlations(c)
+        ordered, r, rank, rows = yield from _correlations(c)
         # Dropping the last infinite factor in turn leaves the basis that name order gives.
-        left, scores = Elimination(r, rows - 1, ALIASED), r.diagonal() * np.inf
+        left, scores = Elimination(r, rank, ALIASED), r.diagonal() * np.inf
         while left.factors.max(initial=0) > threshold * (1 + TIED):
             worst = last_best(left.factors)
             scores[left.columns[worst]] = left.factors[worst]

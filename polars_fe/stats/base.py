@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 from functools import wraps
 from typing import Any, ClassVar, Concatenate, Generic, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
@@ -28,12 +30,24 @@ Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any
 _LEAST_CHUNK_ROWS = 1 << 15
 
 
+class Weights(Enum):
+    """What a statistic does in a fit whose rows have weights."""
+
+    # It counts each row as often as `Batch.weight` says.
+    HONOURED = auto()
+    # Repeating a row would change nothing, as with extremes and distinct values.
+    IRRELEVANT = auto()
+    # The step that asks for it raises.
+    REFUSED = auto()
+
+
 class Batch(NamedTuple):
     """Some rows of the columns of a request, by their roles."""
 
     values: Sequence[pl.Series]
     group: pl.Series | None = None
     target: pl.Series | None = None
+    # Positive, finite floats.
     weight: pl.Series | None = None
     first_row: int = 0
     # How many values the statistic may hold; None if this batch is all the data.
@@ -48,6 +62,10 @@ class Batch(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.values[0]) // self.width
+
+    @property
+    def weights(self) -> Array | None:
+        return None if self.weight is None else self.weight.to_numpy()
 
     def column(self, at: int) -> pl.Series:
         return self.values[at // self.width].slice(at % self.width * self.rows, self.rows)
@@ -84,12 +102,24 @@ class Statistic(ABC, Generic[S]):
     needs_row_numbers: ClassVar[bool] = False
     # Whether a frame in memory may be split among threads: it uses one, and merges cheaply.
     splits: ClassVar[bool] = False
+    weights: ClassVar[Weights] = Weights.REFUSED
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A new way to summarize doesn't honour weights just because the old one did.
+        own = vars(cls)
+        if cls.weights is Weights.HONOURED and "summarize" in own and "weights" not in own:
+            cls.weights = Weights.REFUSED
 
     @abstractmethod
     def summarize(self, batch: Batch) -> S: ...
 
     @abstractmethod
     def merge(self, left: S, right: S) -> S: ...
+
+    def for_weights(self) -> Statistic[Any]:
+        """The statistic that takes its place if rows have weights."""
+        return self
 
     def wants_presample(self) -> bool:
         return False
@@ -116,9 +146,14 @@ class ByColumn(Statistic[S]):
         return joined
 
 
+@dataclass(frozen=True)
 class Query:
-    """Asks for the inputs as a `LazyFrame`, for work that has no mergeable summary."""
+    """Asks for the inputs as a `LazyFrame`, for work that has no mergeable summary.
 
+    If it honours weights and there are any, they come as a last column.
+    """
+
+    weights: Weights = Weights.REFUSED
     label = "query"
 
 
@@ -127,6 +162,7 @@ class Aggregation(NamedTuple):
 
     expr: pl.Expr
     label: str = "aggregate"
+    weights: Weights = Weights.REFUSED
 
 
 class Request(NamedTuple):
@@ -138,7 +174,7 @@ class Request(NamedTuple):
     group: ColumnNode | None = None
     # Each row's class, as a number from 0, or its target number; null where it is missing.
     target: ColumnNode | None = None
-    # How many times each row counts. A summary's `rows` ignore it, and its `weight` sums it.
+    # How many times each row counts. The source fills it in, if the statistic honours weights.
     weight: ColumnNode | None = None
 
     @property
@@ -275,6 +311,16 @@ def finite_by_group(series: pl.Series, groups: pl.Series | None) -> tuple[Array,
     values = with_nans(series).astype(float, copy=False)
     usable = np.isfinite(values) & groups.is_not_null().to_numpy()
     return values[usable], groups.fill_null(0).to_numpy()[usable].astype(np.intp)
+
+
+def finite_weights(series: pl.Series, groups: pl.Series | None, batch: Batch) -> Array | None:
+    """The weights of the values that `finite` keeps, or `finite_by_group` if there are groups."""
+    if (weights := batch.weights) is None:
+        return None
+    usable = np.isfinite(with_nans(series))
+    if groups is not None and groups.has_nulls():
+        usable &= groups.is_not_null().to_numpy()
+    return weights if usable.all() else weights[usable]
 
 
 def scrambled(numbers: Array, seed: int = 0) -> Array:

@@ -14,7 +14,8 @@ from polars_fe.graph import ColumnNode
 from polars_fe.graph.operations import Bucketize
 from polars_fe.numerics import Array
 from polars_fe.numerics.association import Table
-from polars_fe.stats.base import Batch, Learning, ask, both, known, learned_once, with_nans
+from polars_fe.numerics.weights import taken
+from polars_fe.stats.base import Batch, Learning, Weights, ask, both, known, learned_once, with_nans
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
 from polars_fe.stats.moments import CACHED_ROWS
@@ -42,18 +43,19 @@ class BinnedCounts(Total):
     edges: Array
     labels: int
     label = "contingency table"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Array:
         (x,), y = batch.values, batch.target
         assert y is not None
         values = with_nans(x)
         labels, width = y.fill_null(self.labels).to_numpy(), self.labels + 1
-        counts = np.zeros((len(self.edges) + 2) * width, np.int64)
+        counts, weights = np.zeros((len(self.edges) + 2) * width), batch.weights
         for start in range(0, len(values), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)
             cells = np.multiply(self._bins(values[rows]), width, dtype=np.uint32)
             cells += labels[rows]
-            counts += np.bincount(cells, minlength=len(counts))
+            counts += np.bincount(cells, taken(weights, rows), len(counts))
         return counts.reshape(-1, width)[:, :-1]
 
     def _bins(self, values: Array) -> Array:

@@ -13,7 +13,7 @@ from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
 from polars_fe.graph.lowering import look_up
 from polars_fe.graph.node import conversion_of
-from polars_fe.stats.base import Batch, Learning, Statistic, ask
+from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask
 from polars_fe.stats.keys import joined_key
 
 # Summaries wait to be added up until they have doubled and hold this many rows.
@@ -25,14 +25,16 @@ class Tables(NamedTuple):
 
     parts: list[pl.DataFrame]
     compact_rows: int
-    rows: int
-    error: int = 0
+    # Of all the rows that were counted: their number, if they have no weights.
+    weight: float
+    error: float = 0
 
 
 @dataclass(frozen=True)
 class Counts(Statistic[Tables]):
     """A table of the `keys` inputs, their count `n`, and the `sums` of the inputs after them.
 
+    With weights, `n` is their total, as a float, and the sums are weighted.
     With `frequent`, it keeps at most that many rows, the most frequent among them (the Misra-Gries
     summary). With `enough`, it stops growing once it has more rows than that.
     """
@@ -42,14 +44,19 @@ class Counts(Statistic[Tables]):
     frequent: int | None = None
     enough: int | None = None
     label = "counts"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Tables:
         names = self.keys + self.sums
-        frame = _polars.frame_of([s.alias(n) for s, n in zip(batch.values, names, strict=True)])
-        table = self._grouped(frame, pl.len().alias("n"), batch.may_stream)
+        columns = [s.alias(n) for s, n in zip(batch.values, names, strict=True)]
+        if (weight := batch.weight) is not None:
+            keys, summed = columns[: len(self.keys)], columns[len(self.keys) :]
+            columns = [*keys, *(series * weight for series in summed), weight.alias("n")]
+        frame = _polars.frame_of(columns)
+        table = self._grouped(frame, batch.may_stream)
         # Categorical codes differ between processes.
         table = table.cast({pl.Categorical: pl.String}) if pl.Categorical in table.dtypes else table
-        return self._bounded(table, len(frame), 0, whole=batch.room is None)
+        return self._bounded(table, table["n"].to_numpy().sum().item(), 0, whole=batch.room is None)
 
     def merge(self, left: Tables, right: Tables) -> Tables:
         if self.enough is not None and left.compact_rows > self.enough:
@@ -57,7 +64,7 @@ class Counts(Statistic[Tables]):
         joined = Tables(
             left.parts + right.parts,
             max(left.compact_rows, right.compact_rows),
-            left.rows + right.rows,
+            left.weight + right.weight,
             left.error + right.error,
         )
         loose = sum(map(len, joined.parts))
@@ -75,18 +82,22 @@ class Counts(Statistic[Tables]):
             hashes = np.sort(np.concatenate([p[self.keys].hash_rows() for p in tables.parts]))
             if np.count_nonzero(hashes[1:] != hashes[:-1]) >= limits.DISTINCT_VALUES:
                 raise too_many_values()
-        table = self._grouped(loose, pl.col("n").sum())
-        return self._bounded(table, tables.rows, tables.error, whole=False)
+        table = self._grouped(loose)
+        return self._bounded(table, tables.weight, tables.error, whole=False)
 
-    def _grouped(self, frame: pl.DataFrame, count: pl.Expr, stream: bool = False) -> pl.DataFrame:
+    def _grouped(self, frame: pl.DataFrame, stream: bool = False) -> pl.DataFrame:
         sums = [pl.col(name).sum() for name in self.sums]
-        # A cast inside `agg` would turn off Polars' fast path.
-        query = _polars.group_by(frame, self.keys).agg(count, *sums).cast({"n": pl.Int64})
+        grouped = _polars.group_by(frame, self.keys)
+        if "n" in frame:
+            query = grouped.agg(pl.col("n").sum(), *sums)
+        else:
+            # A cast inside `agg` would turn off Polars' fast path.
+            query = grouped.agg(pl.len().alias("n"), *sums).cast({"n": pl.Int64})
         return query.collect(engine="streaming") if stream else _polars.collect_small(query)
 
-    def _bounded(self, table: pl.DataFrame, rows: int, error: int, *, whole: bool) -> Tables:
+    def _bounded(self, table: pl.DataFrame, weight: float, error: float, *, whole: bool) -> Tables:
         if self.frequent is not None and not whole and len(table) > self.frequent:
-            cut: int = table["n"].sort(descending=True)[self.frequent]
+            cut: float = table["n"].sort(descending=True)[self.frequent]
             table, error = (
                 table.with_columns(pl.col("n") - cut).filter(pl.col("n") > 0),
                 error + cut,
@@ -95,7 +106,13 @@ class Counts(Statistic[Tables]):
             table = table.head(self.enough + 1)
         if len(table) > limits.DISTINCT_VALUES and not (whole and self.frequent):
             raise too_many_values()
-        return Tables([table], len(table), rows, error)
+        return Tables([table], len(table), weight, error)
+
+
+class RowCounts(Counts):
+    """Counts rows whatever they weigh, for a question about the rows themselves."""
+
+    weights = Weights.IRRELEVANT
 
 
 def too_many_values() -> FeatureError:
@@ -112,16 +129,16 @@ def count(statistic: Counts, *inputs: ColumnNode) -> Learning[pl.DataFrame]:
 
 
 class Frequent(NamedTuple):
-    """Exact counts of some categories. No other category has more than `others` rows."""
+    """Exact counts of some categories. No other category has a count above `others`."""
 
     table: pl.DataFrame
-    rows: int
-    others: int
+    weight: float
+    others: float
 
 
-def count_frequent(x: ColumnNode, held: int) -> Learning[Frequent]:
+def count_frequent(x: ColumnNode, held: int, kind: type[Counts] = Counts) -> Learning[Frequent]:
     """Count a column with any number of categories, holding no more than `held` of them."""
-    sketch = Counts(("category",), frequent=held)
+    sketch = kind(("category",), frequent=held)
     tables = sketch.compacted((yield from ask(sketch, x)))
     table = tables.parts[0]
     if tables.error:
@@ -129,9 +146,9 @@ def count_frequent(x: ColumnNode, held: int) -> Learning[Frequent]:
         is_candidate = look_up(x.ref, x.dtype, candidates).is_not_null()
         candidate = x.derive(pl.when(is_candidate).then(x.ref), x.dtype)
         missing = x.derive(x.ref.is_null(), pl.Boolean())
-        table = yield from count(Counts(("category", "missing")), candidate, missing)
+        table = yield from count(kind(("category", "missing")), candidate, missing)
         table = table.filter(pl.col("category").is_not_null() | pl.col("missing")).drop("missing")
-    return Frequent(table.sort("category", nulls_last=True), tables.rows, tables.error)
+    return Frequent(table.sort("category", nulls_last=True), tables.weight, tables.error)
 
 
 def as_category(x: ColumnNode) -> ColumnNode:

@@ -14,7 +14,17 @@ from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.spread import typical
-from polars_fe.stats.base import Batch, Learning, Statistic, ask, finite, together, with_nans
+from polars_fe.numerics.weights import or_one, taken
+from polars_fe.stats.base import (
+    Batch,
+    Learning,
+    Statistic,
+    Weights,
+    ask,
+    finite,
+    together,
+    with_nans,
+)
 from polars_fe.stats.tallies import for_numpy, runs_for_numpy
 from polars_fe.stats.target import Target
 
@@ -34,7 +44,7 @@ class Products(NamedTuple):
 
     Each column is measured in a `unit`, a power of two, so that squares neither overflow nor
     vanish. Its mean is `anchor + offset` units, with a data value as the anchor: so a large offset
-    costs no digits, and a constant has products of exactly zero.
+    costs no digits, and a constant has products of exactly zero. `n` is the weight of the `rows`.
     """
 
     n: Array
@@ -42,6 +52,7 @@ class Products(NamedTuple):
     anchor: Array
     offset: Array
     centred: Array
+    rows: Array
 
     @property
     def mean(self) -> Array:
@@ -70,7 +81,7 @@ class Products(NamedTuple):
         centred = self.centred * ratio[:, :, None]
         centred *= ratio[:, None, :]
         unit = np.broadcast_to(unit, ratio.shape)
-        return Products(self.n, unit, self.anchor * ratio, self.offset * ratio, centred)
+        return Products(self.n, unit, self.anchor * ratio, self.offset * ratio, centred, self.rows)
 
     def gaps(self, origin: Products) -> Array:
         """The means less those of `origin`, which has the same units; zero for an empty group."""
@@ -82,23 +93,26 @@ class Products(NamedTuple):
         unit = np.maximum(self.unit, other.unit)
         left, right = self.in_units(unit), other.in_units(unit)
         n = left.n + right.n
-        share = (right.n / np.maximum(n, 1))[:, None]
+        share = (right.n / or_one(n))[:, None]
         left = left._replace(anchor=np.where(left.n[:, None] > 0, left.anchor, right.anchor))
         gap = right.gaps(left)
         weighted = gap * np.sqrt(left.n[:, None] * share)
         centred = weighted[:, :, None] * weighted[:, None, :]
         centred += left.centred
         centred += right.centred
-        return Products(n, unit, left.anchor, left.offset + gap * share, centred)
+        return Products(
+            n, unit, left.anchor, left.offset + gap * share, centred, left.rows + right.rows
+        )
 
     def pooled(self) -> Products:
         """All groups as one. They must share their units, as those of `cross_products` do."""
         largest, n = self.take([int(self.n.argmax())]), self.n.sum(keepdims=True)
         gaps = self.gaps(largest)
-        shift = self.n @ gaps / np.maximum(n, 1)
+        shift = self.n @ gaps / or_one(n)
         between = (gaps - shift) * np.sqrt(self.n)[:, None]
         centred = self.centred.sum(0, keepdims=True) + between.T @ between
-        return Products(n, largest.unit, largest.anchor, largest.offset + shift, centred)
+        rows = self.rows.sum(keepdims=True)
+        return Products(n, largest.unit, largest.anchor, largest.offset + shift, centred, rows)
 
 
 class Crossed(NamedTuple):
@@ -137,6 +151,7 @@ def _products(
     arrays: Sequence[Array],
     rows: Array | None = None,
     classes: int = 0,
+    weights: Array | None = None,
     *,
     unit: Array | None = None,
 ) -> Products | None:
@@ -155,6 +170,7 @@ def _products(
         anchor[:count] = np.sort([array[few] for array in numbers])[:, 2]
     if unit is not None:
         anchor /= unit
+    weight = float(n) if weights is None else 0.0
     for run, block in _blocks(n, width):
         index = run if rows is None else rows[run]
         for i, array in enumerate(numbers):
@@ -162,7 +178,12 @@ def _products(
             np.subtract(values, anchor[i], out=block[i])
         if classes:
             block[count:] = arrays[-1][index] == np.arange(classes)[:, None]
-        sums += np.einsum("ij->i", block)
+        if (own := taken(weights, index)) is None:
+            sums += np.einsum("ij->i", block)
+        else:
+            weight += own.sum()
+            sums += np.einsum("ij,j->i", block, own)
+            block *= np.sqrt(own)
         raw += _products_of_rows(block, block)
         if not np.isfinite(sums).all():
             break
@@ -175,24 +196,30 @@ def _products(
             sizes = [np.abs(array[chosen], dtype=float).max() for array in numbers]
             if not np.isfinite(sizes).all():
                 return None
-            return _products(arrays, rows, classes, unit=_unit_for(np.array(sizes + [1] * classes)))
+            unit = _unit_for(np.array(sizes + [1] * classes))
+            return _products(arrays, rows, classes, weights, unit=unit)
         unit = np.ones(width)
-    offset = sums / max(n, 1)
-    size = np.maximum(np.abs(anchor), np.sqrt(squares / max(n, 1))) * unit
+    offset = sums / (weight or 1)
+    size = np.maximum(np.abs(anchor), np.sqrt(squares / (weight or 1))) * unit
     own = _unit_for(np.minimum(size, np.finfo(float).max))
     # A column of zeros has no size, and must not impose a unit on other batches.
     unit = np.where(size > 0, unit, own)
-    raw -= np.outer(sums, sums) / max(n, 1)
-    fields = np.array(float(n)), unit, anchor, offset, raw
+    raw -= np.outer(sums, sums) / (weight or 1)
+    fields = np.array(weight), unit, anchor, offset, raw, np.array(n)
     return Products(*(field[None] for field in fields)).in_units(own)
 
 
 def _complete(
-    arrays: Sequence[Array], rows: Array | None = None, classes: int = 0, *, holes: bool = False
+    arrays: Sequence[Array],
+    rows: Array | None = None,
+    classes: int = 0,
+    weights: Array | None = None,
+    *,
+    holes: bool = False,
 ) -> Crossed:
     """Like `_products`, less the incomplete rows. `holes` says that there are surely some."""
     missing = np.zeros(len(arrays) - bool(classes), np.int64)
-    products = None if holes else _products(arrays, rows, classes)
+    products = None if holes else _products(arrays, rows, classes, weights)
     if products is None:
         complete = np.ones(len(arrays[0] if rows is None else rows), bool)
         for i in range(len(missing)):
@@ -200,7 +227,7 @@ def _complete(
             missing[i] = len(usable) - np.count_nonzero(usable)
             complete &= usable
         rows = np.flatnonzero(complete) if rows is None else rows[complete]
-        products = _products(arrays, rows, classes)
+        products = _products(arrays, rows, classes, weights)
     assert products is not None
     return Crossed(products, missing)
 
@@ -216,6 +243,7 @@ class CrossProducts(Statistic[Crossed]):
     classes: int = 0
     groups: int = 0
     label = "cross-products"
+    weights = Weights.HONOURED
     splits = True
 
     def summarize(self, batch: Batch) -> Crossed:
@@ -225,8 +253,8 @@ class CrossProducts(Statistic[Crossed]):
         rows = np.flatnonzero(np.all(present, axis=0)) if present else None
         members = [rows] if batch.group is None else self._members(batch.group, rows)
         holes = any(series.has_nulls() for series in columns)
-        arrays = list(map(with_nans, columns))
-        parts = [_complete(arrays, rows, self.classes, holes=holes) for rows in members]
+        arrays, weights = list(map(with_nans, columns)), batch.weights
+        parts = [_complete(arrays, rows, self.classes, weights, holes=holes) for rows in members]
         fields = zip(*(part.products for part in parts), strict=True)
         missing = np.sum([part.missing for part in parts], axis=0)
         return Crossed(Products(*map(np.concatenate, fields)), missing)
@@ -284,12 +312,14 @@ class PairwiseProducts(Statistic[Products]):
     """
 
     label = "pairwise cross-products"
+    weights = Weights.HONOURED
     splits = True
 
     def summarize(self, batch: Batch) -> Products:
         arrays = list(map(with_nans, batch.values))
         holes = any(series.has_nulls() for series in batch.values)
-        return (None if holes else _products(arrays)) or _pairwise(arrays)
+        whole = None if holes else _products(arrays, weights=batch.weights)
+        return whole or _pairwise(arrays, batch.weights)
 
     def merge(self, left: Products, right: Products) -> Products:
         if len(left.n) != len(right.n):
@@ -312,13 +342,14 @@ def _as_pairs(whole: Products) -> Products:
         whole.anchor[0, pairs],
         whole.offset[0, pairs],
         whole.centred[0, pairs[:, :, None], pairs[:, None, :]],
+        whole.rows.repeat(len(pairs)),
     )
 
 
-def _pairwise(arrays: Sequence[Array]) -> Products:
+def _pairwise(arrays: Sequence[Array], weights: Array | None) -> Products:
     width = len(arrays)
     if width == 1:
-        return _complete(arrays, holes=True).products
+        return _complete(arrays, weights=weights, holes=True).products
     pairs = _pairs(width)
     anchor, size, holed = np.zeros(width), np.zeros(width), []
     for i, array in enumerate(arrays):
@@ -333,7 +364,7 @@ def _pairwise(arrays: Sequence[Array]) -> Products:
     mask_of = np.full(width, len(holed))
     mask_of[holed] = np.arange(len(holed))
     masks = len(holed) + 1
-    raw, counts = np.zeros((width, width)), np.zeros((masks, masks))
+    raw, (counts, totals) = np.zeros((width, width)), np.zeros((2, masks, masks))
     sums, squares = np.zeros((2, width, masks))
     for run, block in _blocks(len(arrays[0]), width + masks):
         gaps, present = block[:width], block[width:]
@@ -344,20 +375,27 @@ def _pairwise(arrays: Sequence[Array]) -> Products:
         for mask, i in zip(present, holed, strict=False):
             mask[:] = usable = np.isfinite(gaps[i])
             gaps[i, ~usable] = 0
-        raw += _products_of_rows(gaps, gaps)
         counts += _products_of_rows(present, present)
-        sums += _products_of_rows(gaps, present)
+        shares = present
+        if weights is not None:
+            roots = np.sqrt(weights[run])
+            gaps *= roots
+            shares = present * roots
+            totals += _products_of_rows(shares, shares)
+        raw += _products_of_rows(gaps, gaps)
+        sums += _products_of_rows(gaps, shares)
         squares += _products_of_rows(np.square(gaps, out=gaps), present)
     partner = mask_of[pairs[:, ::-1]]
-    n, sums, squares = counts[*partner.T], sums[pairs, partner], squares[pairs, partner]
-    offset = sums / np.maximum(n, 1)[:, None]
+    rows, sums, squares = counts[*partner.T], sums[pairs, partner], squares[pairs, partner]
+    n = (counts if weights is None else totals)[*partner.T]
+    offset = sums / or_one(n)[:, None]
     centred = raw[pairs[:, :, None], pairs[:, None, :]]
     centred[:, [0, 1], [0, 1]] = squares
     centred -= sums[:, :, None] * offset[:, None, :]
-    products = Products(n, unit[pairs], anchor[pairs], offset, centred)
+    products = Products(n, unit[pairs], anchor[pairs], offset, centred, rows.astype(np.int64))
     # A pair's rows may all lie far from a column's anchor. Its sums then cancel, so it starts anew.
     for pair in np.flatnonzero((products.squares < 1e-5 * squares).any(1)):
-        alone = _complete([arrays[i] for i in pairs[pair]], holes=True).products
+        alone = _complete([arrays[i] for i in pairs[pair]], weights=weights, holes=True).products
         for field, values in zip(products, alone, strict=True):
             field[pair] = values[0]
     return products
@@ -378,16 +416,13 @@ def pairwise_correlations(columns: Sequence[ColumnNode]) -> Learning[Array]:
     return matrix
 
 
-def target_correlations(
-    columns: Sequence[ColumnNode], y: ColumnNode
-) -> Learning[tuple[Array, Array]]:
-    """Each column's r with `y`, and the number of rows where both are finite."""
+def target_correlations(columns: Sequence[ColumnNode], y: ColumnNode) -> Learning[Array]:
+    """Each column's r with `y`; and the weight and the number of the rows where both are finite."""
 
     def of_few(few: Sequence[ColumnNode]) -> Learning[Array]:
         products = _as_pairs((yield from ask(PairwiseProducts(), *few, y)))
         with_y = products.take(np.flatnonzero(_pairs(len(few) + 1)[:, 1] == len(few))[:-1])
-        return np.array([with_y.correlations()[:, 0, 1], with_y.n])
+        return np.array([with_y.correlations()[:, 0, 1], with_y.n, with_y.rows])
 
     parts = yield from together(map(of_few, runs_for_numpy(columns, _COLUMNS_TOGETHER)))
-    r, rows = np.concatenate(parts, axis=1)
-    return r, rows.astype(np.int64)
+    return np.concatenate(parts, axis=1)

@@ -14,7 +14,7 @@ from polars_fe.graph import ROW_NUMBER, ColumnNode
 from polars_fe.graph.lowering import positions
 from polars_fe.graph.operations import Check, LookUp
 from polars_fe.stats.base import Learning, learned_once
-from polars_fe.stats.counts import Counts, as_category, count
+from polars_fe.stats.counts import RowCounts, as_category, count
 
 # Text whose order is that of time: 2024, 2024-03, 2024-03-09, 2024-Q1 or 2024-W09.
 _ISO_PERIOD = r"^\d{4}(-(0\d|1[012])(-\d\d)?|-?Q\d|-?W\d\d)?$"
@@ -50,7 +50,7 @@ def _numbered(x: ColumnNode, values: pl.Series) -> tuple[ColumnNode, pl.Series]:
 def learn_groups(first: ColumnNode, *more: ColumnNode) -> Learning[Groups]:
     keys = [first, *more]
     names = tuple(f"#key{i}" for i in range(len(keys)))
-    table = yield from count(Counts(names), *map(as_category, keys))
+    table = yield from count(RowCounts(names), *map(as_category, keys))
     return Groups(keys, table.drop("n"))
 
 
@@ -113,7 +113,7 @@ def learn_folds(folds: int | ColumnNode, *, ordered: bool = False) -> Learning[F
 
 @learned_once
 def _labelled_folds(folds: ColumnNode) -> Learning[Folds]:
-    labels = (yield from count(Counts(("fold",)), as_category(folds)))["fold"]
+    labels = (yield from count(RowCounts(("fold",)), as_category(folds)))["fold"]
     if labels.has_nulls():
         raise FeatureError(f"the fold column {folds.name!r} has missing values; label every row")
     if len(labels) < 2:

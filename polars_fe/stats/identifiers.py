@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polars_fe import limits
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
-from polars_fe.stats.base import Batch, Learning, Statistic, ask, scrambled, without_codes
+from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask, scrambled, without_codes
+from polars_fe.stats.counts import too_many_values
 
 _LAST_KEY = 2**64 - 1
 # A key, its count and the work of sorting them take as much memory as this many numbers.
@@ -35,16 +37,22 @@ class KeyCounts(Statistic[Keys]):
     class_bits: int
     label = "counts of hashed categories"
     holds_values = True
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Keys:
         (x,), y = batch.values, batch.target
         assert y is not None
         hashes = without_codes(x).hash().to_numpy()
         keys = scrambled(hashes) << np.uint64(self.class_bits) | y.fill_null(0).to_numpy()
-        keys = keys[(keys >= self.first) & y.is_not_null().to_numpy()]
+        counted = (keys >= self.first) & y.is_not_null().to_numpy()
+        keys, weights = keys[counted], batch.weights
         # Room for every class of two categories makes sure of progress.
         room = max((batch.room or 0) // _COST_OF_A_KEY, 4 << self.class_bits)
-        run = np.unique(keys, return_counts=True)
+        run = (
+            np.unique(keys, return_counts=True)
+            if weights is None
+            else _added_up([(keys, weights[counted])])
+        )
         return Keys([run], _LAST_KEY, room if batch.room else len(keys))
 
     def merge(self, left: Keys, right: Keys) -> Keys:
@@ -85,7 +93,7 @@ def _added_up(runs: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 def _profiles(keys: Array, counts: Array, class_bits: int) -> tuple[Array, Array, Array, Array]:
     starts = _starts(keys >> np.uint64(class_bits))
     labels = keys & np.uint64((1 << class_bits) - 1)
-    marks = np.add.reduceat(scrambled(counts.view(np.uint64) << class_bits | labels), starts)
+    marks = np.add.reduceat(scrambled(scrambled(counts.view(np.uint64)) + labels), starts)
     _, firsts, times = np.unique(marks, return_index=True, return_counts=True)
     widths = np.diff(starts, append=len(keys))[firsts]
     cells = np.repeat(starts[firsts] - (np.cumsum(widths) - widths), widths)
@@ -101,6 +109,11 @@ def count_profiles(
     while first <= _LAST_KEY:
         runs, last, _ = yield from ask(KeyCounts(first, class_bits), x, target=y)
         parts.append(_profiles(*_added_up(runs), class_bits))
+        # Categories with fractional weights seldom have the same counts.
+        if sum(len(cells) for _, cells, _, _ in parts) > max(
+            limits.DISTINCT_VALUES, limits.HELD_VALUES
+        ):
+            raise too_many_values()
         first = last + 1
     widths, labels, counts, times = map(np.concatenate, zip(*parts, strict=True))
     return np.repeat(np.arange(len(widths)), widths), labels, counts.astype(float), times

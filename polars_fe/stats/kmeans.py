@@ -11,15 +11,18 @@ from polars_fe import checks
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.kmeans import cluster_starts
-from polars_fe.numerics.ranks import ordered
+from polars_fe.numerics.ranks import order_of, ordered
 from polars_fe.numerics.runs import runs_by_length
+from polars_fe.numerics.weights import run_sums, weighed
 from polars_fe.stats.base import (
     Batch,
     Learning,
     Statistic,
+    Weights,
     ask,
     finite,
     finite_by_group,
+    finite_weights,
     floats,
     no_values,
 )
@@ -30,7 +33,7 @@ _LEVELS = np.linspace(0, 1, 512)
 
 
 class Contents(NamedTuple):
-    """One entry per cell. `excess` is the sum of the distances from the cell's start."""
+    """For each cell: its weight `n`, and the `excess`, the sum of distances from its start."""
 
     n: Array
     excess: Array
@@ -44,23 +47,30 @@ class CellContents(Statistic[Contents]):
 
     starts: Array
     label = "k-means cells"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Contents:
         if self.starts.dtype == complex:
             values, group = finite_by_group(batch.values[0], batch.group)
-            keys = ordered(group + 1j * values)
-            values, starts = keys.imag, self.starts.imag
+            keys = group + 1j * values
         else:
-            values = keys = ordered(finite(floats(batch.values[0])))
-            starts = self.starts
+            keys = finite(floats(batch.values[0]))
+        if (weights := finite_weights(batch.values[0], batch.group, batch)) is None:
+            keys = ordered(keys)
+        else:
+            order = order_of(keys)
+            keys, weights = keys[order], weights[order]
+        values, starts = (
+            (keys, self.starts) if batch.group is None else (keys.imag, self.starts.imag)
+        )
         first = keys.searchsorted(self.starts)
         n = np.diff(first, append=len(keys))
         filled = n > 0
         first = first[filled]
         excess, low, high = (np.full(len(n), empty) for empty in (0.0, np.inf, -np.inf))
         low[filled], high[filled] = values[first], values[first + n[filled] - 1]
-        excess[filled] = np.add.reduceat(values - starts.repeat(n), first)
-        return Contents(n, excess, low, high)
+        excess[filled] = np.add.reduceat(weighed(values - starts.repeat(n), weights), first)
+        return Contents(n if weights is None else run_sums(weights, n), excess, low, high)
 
     def merge(self, left: Contents, right: Contents) -> Contents:
         low, high = np.minimum(left.low, right.low), np.maximum(left.high, right.high)

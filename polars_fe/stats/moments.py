@@ -12,7 +12,16 @@ import polars as pl
 
 from polars_fe.numerics import Array
 from polars_fe.numerics.spread import Adder, RunningSpread, Spread, spread_by_group
-from polars_fe.stats.base import Batch, ByColumn, finite, finite_by_group, floats, with_nans
+from polars_fe.stats.base import (
+    Batch,
+    ByColumn,
+    Weights,
+    finite,
+    finite_by_group,
+    finite_weights,
+    floats,
+    with_nans,
+)
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
@@ -25,8 +34,11 @@ _RUN_ROWS_BY_CLASS = 49_152
 def _runs(batch: Batch, classes: int) -> Iterator[tuple[Adder, list[Array]]]:
     """Runs of rows, as a matrix for each series of the batch, and what sums them by class."""
     labels = None if batch.target is None else batch.target.fill_null(classes).to_numpy()
-    for start, rows, matrices in batch.runs(_RUN_ROWS if labels is None else _RUN_ROWS_BY_CLASS):
-        yield Adder(rows, None if labels is None else labels[start:][:rows], classes), matrices
+    is_plain = labels is None and batch.weight is None
+    for start, rows, matrices in batch.runs(_RUN_ROWS if is_plain else _RUN_ROWS_BY_CLASS):
+        own = None if labels is None else labels[start:][:rows]
+        weights = None if batch.weight is None else batch.weight.slice(start, rows).to_numpy()
+        yield Adder(rows, own, classes, weights), matrices
 
 
 @dataclass(frozen=True)
@@ -35,16 +47,18 @@ class Moments(ByColumn[Spread]):
 
     groups: int = 0
     label = "moments"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Spread:
         size = self.groups or 1
 
         def careful(series: pl.Series) -> Spread:
             by = batch.target if batch.group is None else batch.group
+            weights = finite_weights(series, by, batch)
             if by is not None:
-                return spread_by_group(*finite_by_group(series, by), size)
+                return spread_by_group(*finite_by_group(series, by), size, weights)
             values = finite(floats(series))
-            return spread_by_group(values, np.zeros(len(values), np.intp), 1)
+            return spread_by_group(values, np.zeros(len(values), np.intp), 1, weights)
 
         # Groups may lie far apart, so that no anchor would suit them all.
         if batch.group is not None:
@@ -78,6 +92,7 @@ class Totals(NamedTuple):
 class ClassTotals(ByColumn[Totals]):
     classes: int
     label = "totals by class"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Totals:
         parts = np.zeros((len(batch.values), 3, self.classes, batch.width))
@@ -107,6 +122,7 @@ class Range(NamedTuple):
 class Extremes(ByColumn[Range]):
     groups: int = 0
     label = "extremes"
+    weights = Weights.IRRELEVANT
 
     def summarize(self, batch: Batch) -> Range:
         if batch.group is not None:

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.numerics import Array
-from polars_fe.stats.base import Batch, Statistic, scrambled
+from polars_fe.stats.base import Batch, Statistic, Weights, scrambled
 
 
 class Order(NamedTuple):
@@ -37,6 +37,7 @@ class RowOrder(Statistic[list[Order]]):
     first_format: bool = False
     label = "row order"
     splits = True
+    weights = Weights.IRRELEVANT
 
     def summarize(self, batch: Batch) -> list[Order]:
         numbers, *columns = batch.values

@@ -17,13 +17,16 @@ from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.power import Curves, fit_curves
+from polars_fe.numerics.weights import taken, weighed
 from polars_fe.stats.base import (
     Batch,
     Learning,
     Statistic,
+    Weights,
     ask,
     finite,
     finite_by_group,
+    finite_weights,
     floats,
     no_values,
 )
@@ -53,28 +56,32 @@ class LogGrid(Statistic[Grid]):
     cells: int = _COARSE
     label = "power likelihood"
     splits = True
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Grid:
+        weights = finite_weights(batch.values[0], batch.group, batch)
         if self.groups:
             values, group = finite_by_group(batch.values[0], batch.group)
             logs, parts = self._logs(values), 2 * group + (values < 0)
             ends = range_by_group(logs, parts, 2 * self.groups)
-            return _binned(parts, logs, None, None, ends, self.cells)
+            return _binned(parts, logs, weights, None, ends, self.cells)
         values = finite(floats(batch.values[0]))
         grids = []
         for start in range(0, len(values) or 1, CACHED_ROWS):
-            block = values[start : start + CACHED_ROWS]
+            rows = slice(start, start + CACHED_ROWS)
+            block, own = values[rows], taken(weights, rows)
             negative = block < 0
-            sides = (
-                [block.compress(~negative), block.compress(negative)] if negative.any() else [block]
-            )
-            for part, logs in enumerate(map(self._logs, sides)):
+            sides: list[Array | slice] = [slice(None)]
+            if negative.any():
+                sides = [np.flatnonzero(~negative), np.flatnonzero(negative)]
+            for part, side in enumerate(sides):
+                logs = self._logs(block[side])
                 ends = Range(np.full(2, np.inf), np.full(2, -np.inf))
                 ends.low[part], ends.high[part] = (
                     logs.min(initial=np.inf),
                     logs.max(initial=-np.inf),
                 )
-                grids.append(_binned(part, logs, None, None, ends, self.cells))
+                grids.append(_binned(part, logs, taken(own, side), None, ends, self.cells))
         return grids[0] if len(grids) == 1 else _joined(grids, self.cells)
 
     def _logs(self, values: Array) -> Array:
@@ -111,7 +118,7 @@ def _binned(
     used = None
     if len(first) * cells > max(len(keys), 2 * _COARSE):
         used, keys = np.unique(keys, return_inverse=True)
-    weighted = places if n is None else places * n
+    weighted = weighed(places, n)
     count, total = np.bincount(keys, n), np.bincount(keys, weighted)
     filled = np.flatnonzero(count)
     count, total = count[filled], total[filled]

@@ -25,6 +25,7 @@ from polars_fe.numerics.ranks import (
     brackets,
     covered,
     distinct,
+    grouped_keys,
     interpolate,
     ordered,
     ranks_around,
@@ -33,31 +34,30 @@ from polars_fe.stats.base import (
     Batch,
     Learning,
     Statistic,
+    Weights,
     ask,
     finite,
     finite_by_group,
     floats,
 )
+from polars_fe.stats.held import Held
 from polars_fe.stats.ranks import bracketed, finite_numbers, select, select_finite
+from polars_fe.stats.weighted_quantiles import CellWeights, WeightedCells, settle
 
 # With more brackets than this, sorting beats a pass for each.
 _MOST_BRACKETS = 12
-_AMPLE_SAMPLE = 1 << 19
 
 
 class CellCounts(NamedTuple):
     """The `sizes` of the groups, and how many values lie below and up to each edge.
 
-    `kept` holds one in `stride` of the values in watched cells, so as to fit in `room`.
+    The values in watched cells are `held`.
     """
 
     sizes: Array
     below: Array
     up_to: Array
-    kept: list[Array]
-    kept_count: int
-    stride: int
-    room: int
+    held: Held
     cells: Cells
     # The values at all the ranks, if one batch was all the data.
     answer: Array | None = None
@@ -76,6 +76,11 @@ class Cells(Statistic[CellCounts]):
     shrink: bool = False
     label = "quantiles"
     holds_values = True
+    weights = Weights.HONOURED
+
+    def for_weights(self) -> WeightedCells:
+        assert self.levels is not None
+        return WeightedCells.whole(self.groups, self.levels, self.shrink)
 
     def wants_presample(self) -> bool:
         return self.levels is not None and not self.groups
@@ -87,7 +92,8 @@ class Cells(Statistic[CellCounts]):
         if len(sample) < 64 or stride < 2:
             return self
         none, size = np.zeros(0, int), len(sample) * stride
-        guess = CellCounts(np.array([size]), none, none, [sample], len(sample), stride, room, self)
+        held = Held([sample], size, stride, room, room)
+        guess = CellCounts(np.array([size]), none, none, held, self)
         return _RankSearch(guess, distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
     def summarize(self, batch: Batch) -> CellCounts:
@@ -101,8 +107,7 @@ class Cells(Statistic[CellCounts]):
             return self._answered(np.array([size]), found)
         values, group = finite_by_group(batch.values[0], batch.group)
         sizes = np.bincount(group, minlength=self.groups)
-        keys = np.empty(len(values), complex)
-        keys.real, keys.imag = group, values
+        keys = grouped_keys(group, values)
         if batch.room is None:
             return self._answered(sizes, select(keys, self._ranks_for(sizes)))
         return self._counted(sizes, keys, 0, batch.room)
@@ -112,7 +117,7 @@ class Cells(Statistic[CellCounts]):
         return _places(np.atleast_1d(sizes), self.levels, self.shrink).ranks
 
     def _answered(self, sizes: Array, answer: Array) -> CellCounts:
-        return CellCounts(sizes, sizes[:0], sizes[:0], [], 0, 1, 0, self, answer)
+        return CellCounts(sizes, sizes[:0], sizes[:0], Held([], 0, 1, 0, 0), self, answer)
 
     def _worth_sorting(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
         """The number of values, those worth sorting, and how many others precede each edge."""
@@ -133,61 +138,21 @@ class Cells(Statistic[CellCounts]):
             wanted = np.zeros(len(bounds) - 1, bool)
             wanted[::2] = self.watched
             keys = keys[np.repeat(wanted, np.diff(bounds))]
-        # Progress needs a few sampled values per rank, however small the budget.
-        room = max(room, 8 * self.ranks_sought, 1)
-        counts = CellCounts(
-            sizes, below + skipped, up_to + skipped, [keys], len(keys), 1, room, self
-        )
-        return _within_room(counts)
+        held = Held.of(keys, room, self.ranks_sought)
+        return CellCounts(sizes, below + skipped, up_to + skipped, held, self)
 
     def merge(self, left: CellCounts, right: CellCounts) -> CellCounts:
-        stride = max(left.stride, right.stride)
-        left, right = _thinned(left, stride), _thinned(right, stride)
-        return _within_room(
-            CellCounts(
-                left.sizes + right.sizes,
-                left.below + right.below,
-                left.up_to + right.up_to,
-                left.kept + right.kept,
-                left.kept_count + right.kept_count,
-                stride,
-                max(left.room, right.room),
-                left.cells,
-            )
+        below, up_to = left.below + right.below, left.up_to + right.up_to
+        return CellCounts(
+            left.sizes + right.sizes, below, up_to, left.held.merged(right.held), left.cells
         )
-
-
-def _thinned(counts: CellCounts, stride: int) -> CellCounts:
-    if stride == counts.stride:
-        return counts
-    random = np.random.default_rng([counts.kept_count, stride, int(counts.sizes.sum())])
-    step = stride // counts.stride
-    kept = []
-    for part in counts.kept:
-        # One at random from each run of `step`, so that periodic data can't fool the sample.
-        places = np.arange(0, len(part), step)
-        places += random.integers(step, size=len(places))
-        kept.append(part[places[places < len(part)]])
-    return counts._replace(kept=kept, kept_count=sum(map(len, kept)), stride=stride)
-
-
-def _within_room(counts: CellCounts) -> CellCounts:
-    if counts.kept_count <= (counts.room if counts.stride == 1 else _sample_room(counts)):
-        return counts
-    # What can't be kept whole is only a sample, and a smaller one does as well.
-    return _thinned(
-        counts, counts.stride << (-(-counts.kept_count // _sample_room(counts)) - 1).bit_length()
-    )
-
-
-def _sample_room(counts: CellCounts) -> int:
-    return min(counts.room, max(_AMPLE_SAMPLE, 8 * counts.cells.ranks_sought))
 
 
 class Quantiles(NamedTuple):
     """One row per group and one column per level; NaN for a group with no values.
 
-    Each quantile lies from the data value `under` to the data value `over`.
+    Each quantile lies from the data value `under` to the data value `over`. With weights, `n` is
+    their rounded total, or the number of values if that is more.
     """
 
     n: Array
@@ -204,7 +169,7 @@ def quantiles(
     *,
     shrink: bool = False,
 ) -> Learning[Quantiles]:
-    """Interpolate as `np.quantile` does.
+    """Interpolate as `np.quantile` does; with weights, as its `averaged_inverted_cdf` does.
 
     With `shrink`, a group with fewer values than levels gets one evenly spaced level per value,
     and repeats its largest.
@@ -212,7 +177,11 @@ def quantiles(
     whole = Cells(
         np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
     )
-    counts = yield from ask(whole, x, group=group)
+    counts: CellCounts | CellWeights = yield from ask(whole, x, group=group)
+    if isinstance(counts, CellWeights):
+        weighing = settle(counts, x, group)
+        del counts
+        return Quantiles(*(yield from weighing))
     n = counts.sizes
     ranks, lower, upper, share = _places(n, levels, shrink)
     found = counts.answer
@@ -282,13 +251,13 @@ class _RankSearch:
     def __init__(self, counts: CellCounts, ranks: Array) -> None:
         self.cells = cells = counts.cells
         self.counts = counts
-        self.sample = np.concatenate(counts.kept)
+        self.sample = np.concatenate(counts.held.parts)
         self.cell = counts.up_to.searchsorted(ranks, "right")
         starts, stops = np.append(0, counts.up_to), np.append(counts.below, counts.sizes.sum())
         self.sizes = stops - starts
         self.within = ranks - starts[self.cell]
         on_edge = ranks >= stops[self.cell]
-        kept = ~on_edge & cells.watched[self.cell] & (counts.stride == 1)
+        kept = ~on_edge & cells.watched[self.cell] & (counts.held.stride == 1)
         self.settled = on_edge | kept
         self.missed = bool((~on_edge & ~cells.watched[self.cell]).any())
         self.values = np.empty(len(ranks), self.sample.dtype)
@@ -299,7 +268,7 @@ class _RankSearch:
 
     def next_cells(self) -> Cells:
         cell, within = self.cell[~self.settled], self.within[~self.settled]
-        sample, room = ordered(self.sample), max(self.counts.room, 8 * len(cell))
+        sample, room = ordered(self.sample), max(self.counts.held.room, 8 * len(cell))
         bounds = np.concatenate([[-np.inf], self.cells.edges, [np.inf]])
         low, high = bounds[cell], bounds[cell + 1]
         extra = sample[:0]
@@ -308,7 +277,7 @@ class _RankSearch:
             low, high = brackets(sample, low, high, (within + 0.5) / self.sizes[cell])
             start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high)
             inside = covered(start, np.maximum(start, stop), len(sample))
-            if inside.sum() * self.counts.stride > room // 2 or fewest < 64:
+            if inside.sum() * self.counts.held.stride > room // 2 or fewest < 64:
                 # The brackets won't fit either: count finer cells inside them.
                 extra = sample[inside]
         edges = distinct(low, high, extra)

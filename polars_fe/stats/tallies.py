@@ -11,9 +11,11 @@ import polars as pl
 from polars_fe import exprs
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.numerics.weights import taken
 from polars_fe.stats.base import (
     Batch,
     Statistic,
+    Weights,
     finite,
     scrambled,
     without_codes,
@@ -37,14 +39,33 @@ class Total(Statistic[Array]):
 
 @dataclass(frozen=True)
 class Missing(Total):
-    """The number of missing values, and of rows."""
+    """The number of missing values, and of rows; or their weights."""
 
     label = "missing values"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Array:
         (series,) = batch.values
         nans = series.is_nan().sum() if series.dtype.is_float() else 0
-        return np.array([series.null_count() + nans, len(series)])
+        gaps = series.null_count() + nans
+        if batch.weight is None:
+            return np.array([gaps, len(series)])
+        total = batch.weight.sum()
+        if gaps in (0, len(series)):
+            return np.array([total if gaps else 0.0, total])
+        is_gap = series.is_nan().fill_null(True) if nans else series.is_null()
+        return np.array([batch.weight.filter(is_gap).sum(), total])
+
+
+@dataclass(frozen=True)
+class Size(Total):
+    """The weight of the rows, and their number."""
+
+    label = "rows"
+    weights = Weights.HONOURED
+
+    def summarize(self, batch: Batch) -> Array:
+        return np.array([batch.rows if batch.weight is None else batch.weight.sum(), batch.rows])
 
 
 @dataclass(frozen=True)
@@ -55,14 +76,20 @@ class Deviations(Total):
     offset: float
     unit: float
     label = "deviations"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Array:
-        return np.array([sum(self._of_run(values[0]) for _, _, (values,) in batch.runs(1 << 18))])
+        weights, total = batch.weights, 0.0
+        for start, rows, (values,) in batch.runs(1 << 18):
+            total += self._of_run(values[0], taken(weights, slice(start, start + rows)))
+        return np.array([total])
 
-    def _of_run(self, values: Array) -> float:
+    def _of_run(self, values: Array, weights: Array | None) -> float:
         gaps = np.subtract(finite(values), self.anchor, dtype=float)
         gaps -= self.offset
         gaps /= self.unit
+        if weights is not None:
+            gaps *= weights if len(gaps) == len(values) else weights[np.isfinite(values)]
         return float(np.abs(gaps, out=gaps).sum())
 
 
@@ -72,6 +99,7 @@ class FewValues(Statistic[pl.Series]):
 
     most: int
     label = "distinct values"
+    weights = Weights.IRRELEVANT
 
     def summarize(self, batch: Batch) -> pl.Series:
         (series,) = batch.values
@@ -107,6 +135,7 @@ class Fingerprint(Total):
     """A hash of the values in their order: the same for equal columns of one data set."""
 
     label = "fingerprint"
+    weights = Weights.IRRELEVANT
     needs_row_numbers = True
 
     def summarize(self, batch: Batch) -> Array:
@@ -125,6 +154,8 @@ class Differences(Total):
     """The number of rows where two columns of one kind differ. Missing equals missing."""
 
     label = "comparison"
+    # Only whether any row differs is of use.
+    weights = Weights.IRRELEVANT
 
     def summarize(self, batch: Batch) -> Array:
         a, b = (s.cast(pl.String) if exprs.is_text(s.dtype) else s for s in batch.values)

@@ -96,6 +96,7 @@ class _Writer:
             "sources": [[n, self.codec.dtype(value.dtype)] for n, value in state.sources.items()],
             "targets": state.targets,
             "passthrough": state.passthrough,
+            "weight": state.weight,
             "steps": [
                 {**step._asdict(), "scores": _maybe(self.codec.table, step.scores)}
                 for step in state.steps
@@ -203,6 +204,8 @@ class _Reader:
         expect(
             {*targets, *passthrough} <= sources.keys(), "names of sources", targets + passthrough
         )
+        weight = document.get("weight")
+        expect(weight is None or weight in passthrough, "a weight among the passthrough", weight)
         return State(
             sources,
             operations,
@@ -216,6 +219,7 @@ class _Reader:
                 a(str, name): Order(*map(int, list_of(str, order)))
                 for name, *order in list_of(list, document["order"])
             },
+            weight=weight,
         )
 
     def _values(self, numbers: Any) -> list[ColumnNode]:

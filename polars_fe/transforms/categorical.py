@@ -43,7 +43,7 @@ def categorical(columns: Columns) -> Rule:
         if (known := declared(None, data.x.dtype)) is not None:
             return Learned(with_group(known.to_frame()))
         table = with_group((yield from count(Counts(("category",)), data.x)).drop_nulls())
-        refuse_continuous(table)
+        yield from refuse_continuous(data.x, table)
         if table.is_empty():
             raise no_values()
         return Learned(table.drop("n"))

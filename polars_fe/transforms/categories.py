@@ -9,14 +9,20 @@ import numpy as np
 import polars as pl
 
 from polars_fe import checks, exprs
+from polars_fe.core.data import with_group
 from polars_fe.core.learned import Params
 from polars_fe.errors import FeatureError
+from polars_fe.graph import ColumnNode
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.operations import Check
+from polars_fe.stats.base import Learning
+from polars_fe.stats.counts import RowCounts, count_frequent
 from polars_fe.transforms.narrow_floats import widened
 
 # This many fractions pass for categories, however seldom each occurs.
 _FEW_FRACTIONS = 20
+# A column with no more categories is counted in a single scan.
+HELD_CATEGORIES = 50_000
 
 
 def check_categories(categories: Sequence[Any] | None, *, missing: bool = False) -> None:
@@ -75,15 +81,18 @@ def _is_fraction(values: pl.Series) -> pl.Series:
     return (numbers != numbers.floor()).fill_null(False)
 
 
-def refuse_continuous(table: pl.DataFrame, count: str = "n") -> None:
-    """Raise if a table of `group`, `category` and `count` shows measurements, not categories.
+def refuse_continuous(x: ColumnNode, table: pl.DataFrame) -> Learning[None]:
+    """Raise if the column's table of `group`, `category` and `n` shows measurements.
 
     The share of rows whose value occurs once estimates how often a new row's value is unseen.
     """
     if not has_many_fractions(table["category"]):
         return
+    if table["n"].dtype.is_float():
+        # Weights hide how many rows have each value.
+        table = with_group((yield from count_frequent(x, HELD_CATEGORIES, RowCounts)).table)
     overall = table.filter(table["group"] == table["group"].max())
-    rows = overall[count].filter(_is_fraction(overall["category"])).to_numpy()
+    rows = overall["n"].filter(_is_fraction(overall["category"])).to_numpy()
     if len(rows) > _FEW_FRACTIONS and np.count_nonzero(rows == 1) > rows.sum() / 2:
         raise FeatureError(
             "it holds continuous numbers, so new rows would match none of its categories; cut it "

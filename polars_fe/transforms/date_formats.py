@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_fe import _polars
 from polars_fe.errors import FeatureError
-from polars_fe.stats.base import Batch, Statistic
+from polars_fe.stats.base import Batch, Statistic, Weights
 from polars_fe.transforms.reading import Errors, must_be_read, plainly_typed
 
 _DAYS = (
@@ -111,25 +111,29 @@ def _candidates(text: pl.Series) -> list[str]:
 class Readings(NamedTuple):
     """How many of the `rows` each format reads, with the first few texts that it reads and not."""
 
-    rows: int
+    rows: float
     counts: Counter[str]
     examples: list[str]
     # By format, the first text that it doesn't read; under "", the first text of all.
     misfits: dict[str, str]
 
     @classmethod
-    def of(cls, values: pl.Series, errors: Errors) -> Readings:
+    def of(cls, values: pl.Series, errors: Errors, weight: pl.Series | None = None) -> Readings:
         text = plainly_typed(pl.col("text"))
-        query = values.alias("text").to_frame().lazy().group_by("text").len().with_columns(text)
+        frame = pl.DataFrame({"text": values, "rows": 1 if weight is None else weight}).lazy()
+        total = pl.len() if weight is None else pl.col("rows").sum()
+        query = frame.group_by("text").agg(total).with_columns(text)
         query = query.filter(must_be_read(pl.col("text"), errors, ANY_DATE)).sort("text")
         texts, rows = _polars.collect_small(query).get_columns()
         counts, misfits = Counter[str](), {"": texts[0]} if len(texts) else {}
         for form in _candidates(texts):
             is_read = _read(texts, form).is_not_null()
-            counts[form] = int(rows.filter(is_read).sum())
+            counts[form] = rows.filter(is_read).to_numpy().sum().item()
             misfits[form] = texts.filter(~is_read).first()
         examples = texts.unique(maintain_order=True).head(_EXAMPLES).to_list()
-        return cls(int(rows.sum()), counts, examples, {k: v for k, v in misfits.items() if v})
+        return cls(
+            rows.to_numpy().sum().item(), counts, examples, {k: v for k, v in misfits.items() if v}
+        )
 
     def merged(self, other: Readings) -> Readings:
         misfits = {}
@@ -176,9 +180,12 @@ class Readings(NamedTuple):
 class FormatSearch(Statistic[Readings]):
     errors: Errors
     label = "formats of dates"
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Readings:
-        return Readings.of(batch.values[0], self.errors)
+        # Unless misfits are let through, a format must read every row, however light.
+        weight = batch.weight if self.errors == "null" else None
+        return Readings.of(batch.values[0], self.errors, weight)
 
     def merge(self, left: Readings, right: Readings) -> Readings:
         return left.merged(right)

@@ -23,6 +23,7 @@ from polars_fe.stats.counts import (
     too_many_values,
 )
 from polars_fe.transforms.categories import (
+    HELD_CATEGORIES,
     check_categories,
     declared,
     labels_of,
@@ -31,9 +32,6 @@ from polars_fe.transforms.categories import (
     row_of,
     with_overall,
 )
-
-# Categories that `group_rare` counts at first. A column with no more takes a single scan.
-_HELD_CATEGORIES = 50_000
 
 
 @transform
@@ -61,7 +59,7 @@ def ordinal(columns: Columns, categories: Sequence[Any] | None = None) -> Rule:
             table = with_group(known.to_frame())
         else:
             table = (yield from data.counts(category=data.x)).drop_nulls()
-            refuse_continuous(table)
+            yield from refuse_continuous(data.x, table)
             if table.is_empty() and not data.inline:
                 raise no_values()
             table = with_overall(table.drop("n"), data.size)
@@ -128,21 +126,22 @@ def group_rare(
         )
 
     def sketched(x: ColumnNode) -> Learning[tuple[pl.DataFrame, bool]]:
-        held = _HELD_CATEGORIES
+        held = HELD_CATEGORIES
         while True:
             table, rows, others = yield from count_frequent(x, held)
             kept = frequent(with_group(table), pl.lit(rows))
             is_full = len(kept) + 1 == max_categories
             least = min_frequency if is_count else min_frequency * rows
-            least = kept["n"].to_numpy().min() if is_full else max(least, 1)
-            if others < least:
+            least = kept["n"].to_numpy().min() if is_full else least
+            if others < least or not others:
                 if kept.is_empty():
-                    refuse_continuous(with_group(table))
+                    yield from refuse_continuous(x, with_group(table))
                 return kept, bool(others or table["category"].count())
             if held >= limits.DISTINCT_VALUES:
                 raise too_many_values()
             # No category that the sketch drops has more than `rows / held` rows.
-            held = min(max(math.ceil(rows / least), 2 * held), 10 * held, limits.DISTINCT_VALUES)
+            needed = math.ceil(rows / least) if least else limits.DISTINCT_VALUES
+            held = min(max(needed, 2 * held), 10 * held, limits.DISTINCT_VALUES)
 
     def learn(data: Data) -> Learning[Learned]:
         if data.keys:
@@ -151,7 +150,7 @@ def group_rare(
             kept = with_overall(frequent(table, pl.col("n").sum().over("group")), data.size, valued)
             has_values = len(valued) > 0
             if kept.is_empty():
-                refuse_continuous(table)
+                yield from refuse_continuous(data.x, table)
         else:
             kept, has_values = yield from sketched(data.x)
         if not (has_values or data.inline):
@@ -190,7 +189,7 @@ def frequency_encode(columns: Columns) -> Rule:
 
     def learn(data: Data) -> Learning[Learned]:
         table = yield from data.counts(category=data.x)
-        refuse_continuous(table)
+        yield from refuse_continuous(data.x, table)
         share = pl.col("n") / pl.col("n").sum().over("group")
         return Learned(table.select("group", "category", frequency=share))
 

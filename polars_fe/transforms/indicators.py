@@ -19,9 +19,9 @@ from polars_fe.graph import ColumnNode
 from polars_fe.graph.family import Family, Member
 from polars_fe.graph.lowering import gather, look_up
 from polars_fe.graph.node import conversion_of
-from polars_fe.stats.base import Batch, Learning, ask, no_values
+from polars_fe.stats.base import Batch, Learning, Weights, ask, no_values
 from polars_fe.stats.counts import (
-    Counts,
+    RowCounts,
     as_category,
     count,
 )
@@ -56,6 +56,12 @@ class FewItems(FewCategories):
     def summarize(self, batch: Batch) -> pl.Series:
         items = batch.values[0].explode(empty_as_null=False).drop_nulls()
         return super().summarize(batch._replace(values=[items]))
+
+
+class _ItemCounts(WordCounts):
+    """Counts rows whatever they weigh."""
+
+    weights = Weights.IRRELEVANT
 
 
 def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
@@ -95,8 +101,8 @@ def _found(kind: type[FewCategories], x: ColumnNode, max_categories: int) -> Lea
         raise no_values()
     if has_many_fractions(categories):
         keys = ("category",)
-        counts = WordCounts(keys, ("count",)) if kind is FewItems else Counts(keys)
-        refuse_continuous(with_group((yield from count(counts, x))))
+        counts = _ItemCounts(keys, ("count",)) if kind is FewItems else RowCounts(keys)
+        yield from refuse_continuous(x, with_group((yield from count(counts, x))))
     return categories
 
 

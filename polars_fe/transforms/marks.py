@@ -22,7 +22,7 @@ from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.operations import Check
-from polars_fe.stats.base import Batch, Learning, Statistic, ask
+from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask
 
 _SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 SURE_TEXTS = ("", "n/a", "null", "?", "nan", *_SPREADSHEET_ERRORS)
@@ -119,6 +119,7 @@ class _Words(NamedTuple):
 @dataclass(frozen=True)
 class _WordSearch(Statistic[_Words]):
     label = "marks of missing values"
+    weights = Weights.IRRELEVANT
 
     def summarize(self, batch: Batch) -> _Words:
         return _Words.of(batch.values[0])

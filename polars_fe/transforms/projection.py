@@ -185,7 +185,7 @@ def _discriminant_axes(
     gaps, weights = by_class.gaps(whole), np.sqrt(by_class.n / whole.n)[:, None]
     separating = (scale == 0) & (gaps * weights).any(axis=0)
     # With too few rows for the columns, some combination always separates, and means nothing.
-    if whole.n[0] - np.count_nonzero(by_class.n) > real.sum():
+    if max(whole.n[0], whole.rows[0]) - np.count_nonzero(by_class.n) > real.sum():
         flat = vectors[:, ~real]
         along_flat = (gaps * weights * scale) @ flat @ flat.T
         separating |= np.linalg.norm(along_flat, axis=0) > 10 * _LDA_TOLERANCE

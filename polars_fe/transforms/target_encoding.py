@@ -17,11 +17,12 @@ from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph.lowering import positions
 from polars_fe.numerics import Array
+from polars_fe.numerics.weights import as_counts
 from polars_fe.numerics.woe import evidence
 from polars_fe.stats.base import Learning
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.target import positive_class
-from polars_fe.transforms.categories import labels_of, refuse_continuous, row_of, with_overall
+from polars_fe.transforms.categories import labels_of, row_of, with_overall
 from polars_fe.transforms.intervals import with_intervals
 from polars_fe.transforms.target_sums import MOST_FOLDS, learn_outcome, target_sums
 
@@ -167,7 +168,7 @@ def target_encode(
         else:
             each = {f"_{label}": i for i, label in enumerate(labels_of(classes))}
             suffixes = each if len(each) > 2 else {"": 1}
-        table = {"count": n[-1].astype(np.int64)}
+        table = {"count": as_counts(n[-1])}
         priors: dict[str, Array] = {}
         for suffix, i in suffixes.items():
             cell = seen if classes is None else np.stack([n, seen[i], seen[i]])
@@ -205,7 +206,6 @@ def target_encode(
 
 def _finished(cells: pl.DataFrame, columns: dict[str, Array], data: Data) -> pl.DataFrame:
     table = cells.hstack([pl.Series(name, values) for name, values in columns.items()])
-    refuse_continuous(table, "count")
     return with_overall(with_intervals(table, data.x, data.groups), data.size)
 
 
@@ -263,8 +263,8 @@ def woe_encode(
                 f"set `smooth` above 0, got {category!r}"
             )
         table = {
-            "count": n[-1].astype(np.int64),
-            "positives": good[-1].astype(np.int64),
+            "count": as_counts(n[-1]),
+            "positives": as_counts(good[-1]),
             **_by_view("woe", views.fill_blind(woe, views.by_group(n))),
             "iv": iv[-1],
         }

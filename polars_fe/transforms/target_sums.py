@@ -18,6 +18,7 @@ from polars_fe.stats.base import Learning, ask, both, known
 from polars_fe.stats.groups import Folds
 from polars_fe.stats.moments import Extremes
 from polars_fe.stats.target import Target, learn_classes, learn_target
+from polars_fe.transforms.categories import has_many_fractions, refuse_continuous
 
 MOST_FOLDS = 10_000
 
@@ -45,7 +46,8 @@ class TargetSums(NamedTuple):
     """`cells` has a `group` and a `category` for each entry on the last axis of `sums`.
 
     The axes before it are the kind of sum and the fold. The kinds are the count of each class, or
-    for a number, the count, the sum, the sum of squares and so on.
+    for a number, the count, the sum, the sum of squares and so on. With weights, a count is
+    their total, and the other sums are weighted.
     """
 
     cells: pl.DataFrame
@@ -85,6 +87,8 @@ def target_sums(data: Data, x: ColumnNode, outcome: Outcome) -> Learning[TargetS
     changes = (pl.col(key).ne_missing(pl.col(key).shift()) for key in ("group", "category"))
     is_new = table.select(pl.any_horizontal(changes)).to_series()
     cells = table.select("group", "category").filter(is_new)
+    if has_many_fractions(cells["category"]):
+        yield from refuse_continuous(x, table.group_by("group", "category").agg(pl.col("n").sum()))
     checks.table_cells(len(cells) * folds * outcome.width, "the categories, folds and classes")
     cell, slot = is_new.cum_sum().to_numpy() - 1, table["slot"].to_numpy()
     sums = np.zeros((outcome.width, folds, len(cells)))

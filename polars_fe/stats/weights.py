@@ -1,0 +1,65 @@
+"""What a column of weights holds, and whether it can serve."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from polars_fe import exprs
+from polars_fe.errors import FeatureError
+from polars_fe.graph import ColumnNode
+from polars_fe.stats.base import Batch, Statistic
+
+
+class WeightSummary(NamedTuple):
+    missing: int
+    lowest: float
+    total: float
+
+    def check(self, name: str) -> None:
+        if self.missing:
+            fault = (
+                f"has missing values; fill them, with 0 to leave a row out, got {self.missing:,}"
+            )
+        elif self.lowest < 0:
+            fault = f"can't be negative, since it says how often a row counts, got {self.lowest}"
+        elif not math.isfinite(self.total):
+            fault = "must be finite, and so must its sum; correct it or scale it down"
+        elif not self.total:
+            fault = "leaves no rows to learn from, as every weight is zero"
+        else:
+            return
+        raise FeatureError(f"the weight {name!r} {fault}")
+
+
+@dataclass(frozen=True)
+class WeightAudit(Statistic[WeightSummary]):
+    label = "weights"
+    splits = True
+
+    def summarize(self, batch: Batch) -> WeightSummary:
+        series = batch.values[0].cast(pl.Float64)
+        total, lowest = float(series.sum()), series.min()
+        nans = int(series.is_nan().sum()) if math.isnan(total) else 0
+        lowest = lowest if isinstance(lowest, float) else math.inf
+        return WeightSummary(series.null_count() + nans, lowest, total)
+
+    def merge(self, left: WeightSummary, right: WeightSummary) -> WeightSummary:
+        lowest = min(left.lowest, right.lowest)
+        return WeightSummary(left.missing + right.missing, lowest, left.total + right.total)
+
+
+def as_weight(column: ColumnNode, *, is_checked: bool) -> ColumnNode:
+    """As floats. The scan that checks them gives statistics 1 in place of a bad one."""
+    if not exprs.is_number(column.dtype):
+        raise FeatureError(
+            f"the weight {column.name!r} must hold numbers; cast it first, got {column.dtype}"
+        )
+    number = column.ref.cast(pl.Float64)
+    if not is_checked:
+        usable = number.is_between(0, math.inf, closed="none")
+        return column.derive(pl.when(usable).then(number).otherwise(1.0), pl.Float64())
+    return column if column.dtype == pl.Float64 else column.derive(number, pl.Float64())
