@@ -24,6 +24,7 @@ from polars_fe.stats.short_columns import ShortQuantiles
 from polars_fe.stats.target import Task
 
 T = TypeVar("T")
+_FIRST_GROUP = pl.Series("group", [0], pl.UInt32)
 
 
 @dataclass
@@ -144,8 +145,8 @@ class Data:
 
 
 def with_group(table: pl.DataFrame, group: int = 0) -> pl.DataFrame:
-    numbers = pl.Series("group", np.full(table.height, group, np.uint32))
-    return _polars.frame_of([numbers, *table.get_columns()])
+    first = _FIRST_GROUP + group if group else _FIRST_GROUP
+    return _polars.frame_of([first.new_from_index(0, table.height), *table.get_columns()])
 
 
 def or_overall(spread: Array) -> Array:

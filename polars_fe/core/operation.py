@@ -212,7 +212,9 @@ class Operation:
 
     @cached_property
     def _as_block(self) -> Block:
-        stacked = ColumnNode("#stacked", self.inputs[0].dtype, source=True)
+        stacked = ColumnNode(
+            "#stacked", self.spec.rule.block_type(self.inputs[0].dtype), source=True
+        )
         prepared = self.spec.rule.takes(stacked)
         builder = TemplateBuilder(stacked, prepared)
         ((_, expr),) = self.write([prepared.ref], self.params(builder))
@@ -225,8 +227,9 @@ def learn(
     spec: Specification, task: Task, *, inline: bool = False, short: bool = False
 ) -> Learning[Operation]:
     """The operation, with its outputs still to `define`. `Data` explains the options."""
-    operation = Operation(spec)
-    if spec.rule.learn:
+    if not spec.rule.learn:
+        operation = Operation(spec)
+    else:
         columns = _for_statistics(spec) if spec.is_block else spec.prepared
         ordered = bool(spec.rule.supervision and spec.rule.supervision.ordered)
         data = Data(

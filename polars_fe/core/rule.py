@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Outputs: TypeAlias = pl.Expr | Mapping[str, pl.Expr] | Sequence[tuple[str, pl.Expr]] | Family
 
+_PLAIN_INTEGERS = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
+
 
 def as_number(x: ColumnNode) -> ColumnNode:
     """The column as `Float64`, in which all arithmetic runs."""
@@ -145,6 +147,11 @@ class Rule:
     supervision: Supervision | None = None
     blocks: bool = False
     learned_type: Callable[[Learned], pl.DataType] | None = None
+
+    def block_type(self, dtype: pl.DataType) -> pl.DataType:
+        """Columns for which this is the same can form a block, and are stacked in this type."""
+        is_arithmetic = self.takes is as_number and self.gives is float_like
+        return pl.Float64() if is_arithmetic and type(dtype) in _PLAIN_INTEGERS else dtype
 
 
 class AggregateRule(Rule):

@@ -16,7 +16,7 @@ from polars_fe.graph import ColumnNode
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """The inputs are one column, the columns of a joint rule, or a block of columns of one type."""
+    """The inputs are one column, the columns of a joint rule, or a block of like columns."""
 
     step: int
     call: Call
@@ -86,7 +86,6 @@ def place_of(call: Call, names: Sequence[str]) -> str:
 
 
 def check_new_names(names: Sequence[str]) -> None:
-    if len(names) > 1:
-        name, times = Counter(names).most_common(1)[0]
-        if times > 1:
-            raise FeatureError(f"two of its outputs would be called {name!r}; rename one's source")
+    if len(set(names)) < len(names):
+        name, _ = Counter(names).most_common(1)[0]
+        raise FeatureError(f"two of its outputs would be called {name!r}; rename one's source")

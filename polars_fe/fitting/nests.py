@@ -190,14 +190,16 @@ def _always(name: str) -> Callable[[str], str]:
 
 
 def _alike(inputs: list[ColumnNode], rule: Rule) -> list[list[ColumnNode]]:
-    """Blocks of columns that have one type, and can be read in the same scan."""
+    """Blocks of like columns that can be read in the same scan."""
     if not rule.blocks:
         return [[node] for node in inputs]
     blocks: defaultdict[tuple[int, int], list[ColumnNode]] = defaultdict(list)
     # Types are slow to compare, and most that are equal are one object.
     types = {id(node.dtype): node.dtype for node in inputs}
     firsts: dict[pl.DataType, int] = {}
-    kinds = {number: firsts.setdefault(dtype, number) for number, dtype in types.items()}
+    kinds = {
+        number: firsts.setdefault(rule.block_type(dtype), number) for number, dtype in types.items()
+    }
     for node in inputs:
         blocks[kinds[id(node.dtype)], node.origin.wave if node.origin else 0].append(node)
     return list(blocks.values())

@@ -62,4 +62,4 @@ class TemplateBuilder(Builder):
 
     def template(self, expr: pl.Expr) -> Template:
         layers = Plan(self.formula(expr).reads).layers
-        return Template(self._stacked.key, self._parameters, layers, expr)
+        return Template(self._stacked.key, self._stacked.dtype, self._parameters, layers, expr)

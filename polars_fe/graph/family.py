@@ -85,10 +85,10 @@ def by_bag(nodes: Sequence[ColumnNode]) -> tuple[list[BagColumns], list[int]]:
 
 
 @cache
-def _template(member: Member, _dtype: pl.DataType, is_large: bool) -> Template:
+def _template(member: Member, dtype: pl.DataType, is_large: bool) -> Template:
     positions = (
         np.arange(_MOST_STACKED, dtype=np.uint32) if is_large else np.arange(256, dtype=np.uint8)
     )
     return Template(
-        "#shared", {"#at": positions[None]}, (), member(pl.col("#shared"), pl.col("#at"))
+        "#shared", dtype, {"#at": positions[None]}, (), member(pl.col("#shared"), pl.col("#at"))
     )

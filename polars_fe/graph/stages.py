@@ -23,6 +23,7 @@ class Template(NamedTuple):
     """
 
     input: str
+    dtype: pl.DataType
     parameters: Mapping[str, Array]
     layers: Layers
     output: pl.Expr

@@ -106,10 +106,10 @@ class Retyping:
         has_new_key = any(key in self.actual for key in spec.keys)
         if not spec.is_block:
             return [operation] * (has_new_key or any(x in self.actual for x in spec.inputs))
-        by_type: defaultdict[pl.DataType, list[int]] = defaultdict(list)
+        by_type: defaultdict[tuple[pl.DataType, pl.DataType], list[int]] = defaultdict(list)
         for at, node in enumerate(spec.inputs):
             if has_new_key or node in self.actual:
-                by_type[self.actual.get(node, node).dtype].append(at)
+                by_type[node.dtype, self.actual.get(node, node).dtype].append(at)
         return list(map(operation.part, by_type.values()))
 
     def _follow(self, operation: Operation) -> None:

@@ -95,7 +95,8 @@ class Workspace:
 
         def of_part(start: int) -> _Stacked:
             part = slice(start, start + step)
-            columns = [self.stack(stack.inputs[part]).alias(template.input)]
+            stacked = self.stack(stack.inputs[part]).alias(template.input)
+            columns = [stacked if stacked.dtype == template.dtype else stacked.cast(template.dtype)]
             for key, values in template.parameters.items():
                 own = values[:, stack.positions[part]]
                 cells = np.repeat(own, self.rows) if groups is None else own.T[:, groups].ravel()

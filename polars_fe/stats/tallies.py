@@ -112,9 +112,11 @@ class FewValues(Statistic[pl.Series]):
                 and (low := flags.min()) >= 0
             ):
                 return pl.Series(series.name, np.array([low, high][: 1 + int(high - low)]))
-        seen = self._distinct(series.head(_GLANCE + self.most))
-        is_final = len(seen) > self.most or len(series) <= _GLANCE + self.most
-        return seen if is_final else self._distinct(series)
+        if len(series) > 16 * _GLANCE:
+            seen = self._distinct(series.head(_GLANCE + self.most))
+            if len(seen) > self.most:
+                return seen
+        return self._distinct(series)
 
     def merge(self, left: pl.Series, right: pl.Series) -> pl.Series:
         return self._distinct(pl.concat([left, right]))
@@ -127,7 +129,9 @@ class FewValues(Statistic[pl.Series]):
         )
         if values.dtype.is_float():
             values = values.fill_nan(None).unique()
-        return values.sort(nulls_last=True).head(self.most + 1).rechunk()
+        return (
+            values.sort(nulls_last=True, multithreaded=not is_short).head(self.most + 1).rechunk()
+        )
 
 
 @dataclass(frozen=True)

@@ -278,7 +278,7 @@ class _Reader:
             given_type,
         )  # fmt: skip
         if spec.is_block:
-            expect(all(x.dtype == inputs[0].dtype for x in inputs), "inputs of one type", names)
+            expect(len({rule.block_type(x.dtype) for x in inputs}) == 1, "like inputs", names)
         # This also refuses options that would make too many columns, before any is made.
         expected = spec.expected_names() if rule.names or spec.is_block else None
         expect(expected is None or len(expected) == len(written), "other outputs", written)
