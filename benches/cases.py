@@ -32,6 +32,7 @@ from benches.contenders import (
     transform_interfaces,
 )
 from benches.harness import Case
+from benches.text_and_arrays import TEXT_AND_ARRAYS
 
 ALL = cs.starts_with("x")
 EDGES = [-1.0, 0.0, 0.5, 2.0]
@@ -344,6 +345,8 @@ SELECTIONS = [
     selection("keep_backward", "numbers", sequential(6, "backward"), args=[6], target="z",
               rows=100_000, width=12),
     selection("keep_exhaustive", "numbers", args=[1, 4], target="z"),
+    selection("keep_best_first", "numbers", target="z"),
+    selection("keep_hill_climb", "numbers", target="z"),
     selection("keep_rfe", "numbers",
               on_standardized(fs.RFE(LinearRegression(), n_features_to_select=8)),
               args=[8], target="z", rows=200_000),
@@ -363,4 +366,5 @@ EMBEDDING = Case(
     rows=2_000,
 )
 
-CASES = {case.name: case for case in (*TRANSFORMS, *SCORES, *SELECTIONS, EMBEDDING)}
+OF_ONE_SIZE = (EMBEDDING, *TEXT_AND_ARRAYS)
+CASES = {case.name: case for case in (*TRANSFORMS, *SCORES, *SELECTIONS, *OF_ONE_SIZE)}

@@ -38,7 +38,18 @@ def _words(v, rng):
     return pl.select(pl.concat_str(words, separator=" ")).to_series()
 
 
+def _documents(v, rng):
+    """Fifteen words each, of 50,000 whose frequencies follow Zipf's law."""
+    letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
+    words = pl.Series(["".join(rng.choice(letters, size)) for size in rng.integers(4, 11, 50_000)])
+    shares = 1 / np.arange(1, len(words) + 1)
+    drawn = rng.choice(len(words), len(v) * 15, p=shares / shares.sum())
+    return words.gather(drawn).reshape((len(v), 15)).arr.join(" ")
+
+
 KINDS = {
+    "documents": lambda v, i, rng: _documents(v, rng),
+    "images": lambda v, i, rng: pl.Series(rng.random((len(v), 28, 28))),
     "numbers": lambda v, i, rng: _SIGNED[i % 5](v),
     "gaps": lambda v, i, rng: _with_nulls(_SIGNED[i % 5](v), rng),
     "positive": lambda v, i, rng: _POSITIVE[i % 4](v),

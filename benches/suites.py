@@ -173,7 +173,7 @@ _SAMPLING = (
 _NEVER_WIDE = (
     FIRST_PIPELINE.name, "polynomial", "interactions", "one_hot", "multi_hot", "count_words",
     "one_hot of given categories", "tf_idf", "keep_exhaustive", "aggregate", "keep_forward",
-    "keep_backward", "keep_rfe", "keep_by_vote",
+    "keep_backward", "keep_rfe", "keep_by_vote", "keep_best_first", "keep_hill_climb",
 )  # fmt: skip
 # A square table is singular: scikit-learn's `lda` fails on it, and NumPy's inverse gives negative
 # VIFs. Among so many columns, other folds put some target encodings beyond the usual noise.
@@ -191,8 +191,7 @@ def _huge(case):
 
 def _every_size():
     for case in CASES.values():
-        if case is cases.EMBEDDING:
-            # Its time is scikit-learn's, on a sample.
+        if case in cases.OF_ONE_SIZE:
             yield case
             continue
         if any(contender.one_row for contender in case.ours):
@@ -203,4 +202,9 @@ def _every_size():
             yield replace(case, rows=5000, width=5000, peers=peers)
 
 
-SUITES = {"targets": TARGETS, "large": list(_large()), "all": list(_every_size())}
+SUITES = {
+    "text": cases.TEXT_AND_ARRAYS,
+    "targets": TARGETS,
+    "large": list(_large()),
+    "all": list(_every_size()),
+}

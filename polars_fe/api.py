@@ -20,8 +20,16 @@ from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_m
 from polars_fe.selection.mrmr import keep_mrmr
 from polars_fe.selection.spread import mean_abs_deviation, missing_rate, variance
 from polars_fe.selection.vif import drop_high_vif, vif
-from polars_fe.selection.wrappers import keep_backward, keep_exhaustive, keep_forward, keep_rfe
+from polars_fe.selection.wrappers import (
+    keep_backward,
+    keep_best_first,
+    keep_exhaustive,
+    keep_forward,
+    keep_hill_climb,
+    keep_rfe,
+)
 from polars_fe.transforms.aggregate import aggregate
+from polars_fe.transforms.arrays import convolve, flatten, pool
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
 from polars_fe.transforms.categorical import categorical
 from polars_fe.transforms.cleaning import clean_text
@@ -65,6 +73,7 @@ __all__ = [
     "clean_text",
     "clip_iqr",
     "clip_std",
+    "convolve",
     "correlation",
     "correlation_matrix",
     "count_words",
@@ -79,6 +88,7 @@ __all__ = [
     "drop_missing",
     "f_regression",
     "fisher_score",
+    "flatten",
     "frequency_encode",
     "group_rare",
     "impute",
@@ -87,10 +97,12 @@ __all__ = [
     "is_missing",
     "keep_backward",
     "keep_best",
+    "keep_best_first",
     "keep_by_model",
     "keep_by_vote",
     "keep_exhaustive",
     "keep_forward",
+    "keep_hill_climb",
     "keep_lasso",
     "keep_mrmr",
     "keep_rfe",
@@ -111,6 +123,7 @@ __all__ = [
     "ordinal",
     "pca",
     "polynomial",
+    "pool",
     "power",
     "quantile_transform",
     "reciprocal",

@@ -34,6 +34,7 @@ def table(seed=0, rows=ROWS):
             "group": random.choice(["p", "q"], rows),
             "fold": np.arange(rows) % 3,
             "y": (np.log(x) + z + random.normal(size=rows) > 3).astype(np.int64),
+            "signal": random.random((rows, 6)),
         }
     )
 
@@ -83,6 +84,9 @@ TRANSFORMS = {
     "cyclic": (_with(fe.cyclic, 7), "holes"),
     "count_words": (fe.count_words, "text"),
     "tf_idf": (fe.tf_idf, "text"),
+    "convolve": (_with(fe.convolve, [1, 2, -1]), "signal"),
+    "pool": (fe.pool, "signal"),
+    "flatten": (fe.flatten, "signal"),
     "aggregate": (lambda name: fe.aggregate(pl.selectors.by_name(name).as_expr().max()), "holes"),
     "pca": (_beside_z(fe.pca, 2), "x"),
     "lda": (_beside_z(fe.lda, 1, target="y"), "x"),
@@ -121,6 +125,8 @@ SELECTIONS = {
     "keep_forward": partial(fe.keep_forward, 2, cv="fold"),
     "keep_backward": partial(fe.keep_backward, 2, cv="fold"),
     "keep_exhaustive": partial(fe.keep_exhaustive, 1, 2, cv="fold"),
+    "keep_best_first": partial(fe.keep_best_first, cv="fold"),
+    "keep_hill_climb": partial(fe.keep_hill_climb, restarts=2, cv="fold"),
     "keep_rfe": partial(fe.keep_rfe, 2, cv="fold"),
     "keep_lasso": partial(fe.keep_lasso, 0.05),
     "keep_by_model": partial(fe.keep_by_model, Ridge()),

@@ -83,7 +83,9 @@ def test_eager_lazy_and_single_rows_agree(name):
     assert {n: value.dtype for n, value in fitted.state.outputs.items()} == eager.schema
     assert_same(query.collect(), eager)
     for row in (0, 1, 59):
-        assert_same(fitted.transform(TEST.row(row, named=True), training=False), eager[row])
+        alone = fitted.transform(TEST.row(row, named=True), training=False)
+        # An array that no step reads comes through as the list that it was given as.
+        assert_same(alone.cast({pl.List(pl.Float64): TEST.schema["signal"]}), eager[row])
 
 
 @steps

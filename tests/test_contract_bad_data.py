@@ -21,7 +21,17 @@ NUMBER_TYPES = [
     pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64,
     pl.Float32, pl.Decimal(10, 2),
 ]  # fmt: skip
-NOT_FOR_NUMBERS = {"to_datetime", "clean_text", "multi_hot", "date_parts", "count_words", "tf_idf"}
+NOT_FOR_NUMBERS = {
+    "convolve",
+    "pool",
+    "flatten",
+    "to_datetime",
+    "clean_text",
+    "multi_hot",
+    "date_parts",
+    "count_words",
+    "tf_idf",
+}
 # Steps that take any plain type, and treat its values as labels.
 FOR_LABELS = {
     "is_missing", "impute mode", "one_hot", "ordinal", "group_rare", "frequency_encode",

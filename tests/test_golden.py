@@ -18,7 +18,17 @@ from tests.helpers import assert_same
 
 FOLDER = Path(__file__).parent / "golden"
 FILE = FOLDER / "format-1.json"
-SINCE_FORMAT_1 = {"categorical", "clean_text", "renamed", "to_datetime"}
+SINCE_FORMAT_1 = {
+    "convolve",
+    "flatten",
+    "keep_best_first",
+    "keep_hill_climb",
+    "pool",
+    "categorical",
+    "clean_text",
+    "renamed",
+    "to_datetime",
+}
 
 
 def outputs(fitted, name):
@@ -37,7 +47,7 @@ def test_it_holds_every_step():
     assert {call["function"] for call in pipeline["calls"]} == {
         n for module, n in registry.TRANSFORMS if not module
     } - SINCE_FORMAT_1
-    assert {step["label"] for step in pipeline["steps"]} >= SELECTIONS.keys()
+    assert {step["label"] for step in pipeline["steps"]} >= SELECTIONS.keys() - SINCE_FORMAT_1
 
 
 def every_step():

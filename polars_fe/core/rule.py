@@ -41,7 +41,7 @@ def _way_to_numbers(dtype: pl.DataType) -> str:
         pl.Date | pl.Datetime | pl.Time: "split it with `date_parts`",
         pl.Duration: "convert it with `.dt.total_seconds()`",
         pl.List: "encode its items with `multi_hot`, or take one with `.list.first()`",
-        pl.Array: "encode its items with `multi_hot`, or take one with `.arr.first()`",
+        pl.Array: "spread its cells with `flatten`, or take one with `.arr.first()`",
         pl.Struct: "take its fields with `.struct.unnest()`",
     }
     return next((way for kinds, way in ways.items() if isinstance(dtype, kinds)), "leave it out")

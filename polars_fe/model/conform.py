@@ -30,6 +30,9 @@ def _conformed(
         inner = _conformed(pl.element(), actual.inner, fitted.inner, name)  # type: ignore[arg-type]
         inner = lowered(inner) if isinstance(inner, Check) else inner
         return None if inner is None else x.cast(pl.List(actual.inner)).list.eval(inner)
+    if isinstance(actual, pl.List | pl.Array) and isinstance(fitted, pl.Array):
+        lists = _conformed(x, actual, pl.List(fitted.inner), name)
+        return _of_one_length(lists, fitted.size, name) if isinstance(lists, pl.Expr) else None
     if isinstance(actual, pl.Struct) and isinstance(fitted, pl.Struct):
         return _by_field(x, actual.to_schema(), fitted.to_schema(), name)
     advice = ""
@@ -61,6 +64,13 @@ def _conformed(
     kind, given = ("an Enum" if isinstance(t, pl.Enum) else t for t in (fitted, actual))
     message = f"column {name!r} was fitted as {kind}, which can't hold its {given} value{advice}"
     return Check(result, lost, x, message)
+
+
+def _of_one_length(lists: pl.Expr, size: int, name: str) -> Check:
+    length = lists.list.len()
+    arrays = pl.when(length == size).then(lists).list.to_array(size)
+    message = f"column {name!r} was fitted as arrays that have a length of {size} along this axis"
+    return Check(arrays, length != size, length, message)
 
 
 def _by_field(

@@ -52,8 +52,7 @@ def sequential(scorer: Scorer, sizes: range, *, forward: bool, floating: bool) -
         place = (first_best if adding else last_best)(scores, scorer.unit)
         return int(allowed[place]), float(scores[place])
 
-    def beats(score: float, other: float) -> bool:
-        return first_best(np.array([other, score]), scorer.unit) == 1
+    beats = partial(_beats, scorer)
 
     def make(column: int, score: float) -> None:
         members[column] = not members[column]
@@ -72,6 +71,88 @@ def sequential(scorer: Scorer, sizes: range, *, forward: bool, floating: bool) -
                 break
             make(column, score := undone)
     return best
+
+
+def _beats(scorer: Scorer, score: float, other: float) -> bool:
+    return first_best(np.array([other, score]), scorer.unit) == 1
+
+
+class _Walk:
+    """Scores the subsets that are one move away, and remembers the best of each size.
+
+    A subset is the bits of an integer, since a search holds many thousands.
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self.best: dict[int, Subset] = {}
+
+    def columns(self, subset: int) -> list[int]:
+        return [column for column in range(self.scorer.width) if subset >> column & 1]
+
+    def note(self, subset: int, score: float) -> None:
+        size = subset.bit_count()
+        if size not in self.best or _beats(self.scorer, score, self.best[size].score):
+            self.best[size] = Subset(self.columns(subset), score)
+
+    def neighbours(self, subset: int) -> dict[int, float]:
+        """Smaller ones first, so that they win ties; as do the earlier columns. None is empty."""
+        members = np.isin(np.arange(self.scorer.width), inside := self.columns(subset))
+        removable = inside[::-1] if len(inside) > 1 else []
+        moves = [*removable, *np.flatnonzero(~members).tolist()]
+        if not moves:
+            return {}
+        scores = self.scorer.after_moves(members, np.array(moves))
+        subsets = [subset ^ 1 << column for column in moves]
+        for alike in (slice(len(removable)), slice(len(removable), None)):
+            if subsets[alike]:
+                place = first_best(scores[alike], self.scorer.unit)
+                self.note(subsets[alike][place], float(scores[alike][place]))
+        return dict(zip(subsets, scores.tolist(), strict=True))
+
+    def best_of(self, scores: dict[int, float]) -> int:
+        values = np.fromiter(scores.values(), float, len(scores))
+        return next(itertools.islice(scores, first_best(values, self.scorer.unit), None))
+
+
+def best_first(scorer: Scorer, patience: int) -> dict[int, Subset]:
+    """Expand the best subset that hasn't been yet, until `patience` in a row bring no gain."""
+    walk, waiting, expanded = _Walk(scorer), {0: 0.0}, set()
+    record, failures = None, 0
+    while waiting and failures < patience:
+        subset = walk.best_of(waiting)
+        del waiting[subset]
+        expanded.add(subset)
+        waiting |= {s: score for s, score in walk.neighbours(subset).items() if s not in expanded}
+        top = max(found.score for found in walk.best.values())
+        gains = record is None or _beats(scorer, top, record)
+        record, failures = (top, 0) if gains else (record, failures + 1)
+    return walk.best
+
+
+def hill_climb(scorer: Scorer, restarts: int, seed: int) -> dict[int, Subset]:
+    """Take the best move while it gains: from no columns, then from `restarts` random subsets."""
+    walk, visited, random = _Walk(scorer), set(), np.random.default_rng(seed)
+
+    def climb(subset: int, score: float) -> None:
+        # From a subset on an earlier climb, it would only go the same way.
+        while subset not in visited and (around := walk.neighbours(subset)):
+            visited.add(subset)
+            step = walk.best_of(around)
+            # A column goes unless the score misses it.
+            sheds = step < subset and not _beats(scorer, score, around[step])
+            if subset and not sheds and not _beats(scorer, around[step], score):
+                return
+            subset, score = step, around[step]
+
+    climb(0, -np.inf)
+    for _ in range(restarts):
+        size = random.integers(1, scorer.width + 1)
+        columns = sorted(random.choice(scorer.width, size, replace=False).tolist())
+        start, score = sum(1 << column for column in columns), scorer.of_subsets([columns])[0]
+        walk.note(start, float(score))
+        climb(start, score)
+    return walk.best
 
 
 def exhaustive(scorer: Scorer, sizes: range) -> dict[int, Subset]:

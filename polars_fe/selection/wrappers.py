@@ -93,6 +93,76 @@ def keep_backward(
 
 
 @selection
+def keep_best_first(
+    *,
+    patience: int = 5,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Search from no columns, always adding to or taking from the best subset not yet expanded.
+
+    So it can go back to a subset that it passed over. It stops after `patience` expansions in a
+    row with no gain, and keeps the best subset met. The other options are as in `keep_forward`.
+
+    >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
+    >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
+    >>> fe.keep_best_first().fit(df, target="y").columns
+    ['a', 'c']
+    """
+    checks.count("patience", patience)
+    model = _model(estimator, max_rows, seed, scoring, n_jobs)
+    return _wrapper(
+        lambda scorer, _: searches.best_first(scorer, patience),
+        _sizes_for(None),
+        model,
+        cv,
+        ordered,
+    )
+
+
+@selection
+def keep_hill_climb(
+    *,
+    restarts: int = 10,
+    estimator: Any = None,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
+    max_rows: int | None = MAX_ROWS,
+    seed: int = 0,
+    columns: Columns | None = None,
+) -> Choice:
+    """Add or remove the column that gains most, until none does, and keep the best subset met.
+
+    It climbs from no columns, and then from `restarts` subsets of random sizes, drawn by `seed`.
+    The other options are as in `keep_forward`.
+
+    >>> df = pl.DataFrame({"a": range(10), "b": [3, 1] * 5, "c": [0, 0, 1, 5, 2] * 2})
+    >>> df = df.with_columns(y=2.0 * pl.col("a") - pl.col("c"))
+    >>> fe.keep_hill_climb().fit(df, target="y").columns
+    ['a', 'c']
+    """
+    checks.count("restarts", restarts, 0)
+    checks.count("seed", seed, 0)
+    is_only_for_starts = estimator is None and restarts > 0
+    model = _model(estimator, max_rows, 0 if is_only_for_starts else seed, scoring, n_jobs)
+    return _wrapper(
+        lambda scorer, _: searches.hill_climb(scorer, restarts, seed),
+        _sizes_for(None),
+        model,
+        cv,
+        ordered,
+    )
+
+
+@selection
 def keep_exhaustive(
     min_k: int = 1,
     max_k: int | None = None,
@@ -206,7 +276,7 @@ def _wrapper(
     cv: int | str,
     ordered: bool,
 ) -> Choice:
-    """`search` gets a scorer and the sizes to choose from, and finds the best subset of each."""
+    """`search` gets a scorer and the sizes to choose from, and finds the best of those it meets."""
     check_cv(cv, ordered)
 
     def choose(candidates: Candidates) -> Learning[pl.DataFrame]:
@@ -220,7 +290,8 @@ def _wrapper(
             scorer = LeastSquaresScorer((yield from learn_problem(c, ordered)))
             with serial_blas(scorer.width):
                 best, measure = search(scorer, sizes), "R² {:.4g}"
-        size = sizes[first_best(np.array([best[size].score for size in sizes]), scorer.unit)]
+        met = [size for size in sizes if size in best]
+        size = met[first_best(np.array([best[size].score for size in met]), scorer.unit)]
         return _chosen(c, best, best[size], measure)
 
     return Choice(choose, folds=cv)

@@ -3,6 +3,7 @@
 # A saved pipeline finds them by name, once they are imported.
 from polars_fe.transforms import (  # noqa: F401
     aggregate,
+    arrays,
     binning,
     categorical,
     cleaning,
