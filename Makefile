@@ -32,6 +32,7 @@ demo: .venv-demo/ready
 # A pinned OpenBLAS kernel would slow the peers.
 bench: .venv-bench/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benches $(ARGS)
+	$(if $(ARGS),,.venv-bench/bin/python -m benches.weights)
 
 .venv-oldest/ready: pyproject.toml .ci/oldest.py
 	@$(OLDEST_PYTHON) --version || { echo "Install $(OLDEST_PYTHON), or set OLDEST_PYTHON."; exit 1; }

@@ -255,3 +255,21 @@ def test_a_worker_may_die_during_a_sink(client, df, parts, tmp_path):
     assert sorted((tmp_path / "out").iterdir()) == paths
     assert_frame_equal(pl.read_parquet(paths), fitted.transform(df))
     client.wait_for_workers(2)
+
+
+def test_weights_give_the_local_result(client, df, parts):
+    weight = pl.when(pl.col("row") % 7 > 0).then(pl.col("z").abs()).otherwise(0).alias("w")
+    local, parts = df.with_columns(weight), [part.with_columns(weight) for part in parts]
+    pipeline = fe.Pipeline(
+        fe.impute("x"),
+        fe.robust_scale("z").over("shop"),
+        fe.target_encode("city"),
+        fe.keep_best(partial(fe.correlation, method="spearman", max_rows=500), k=3),
+    )
+    fitted = fe_dask.fit(pipeline, parts, client=client, target="y", weight="w")
+    expected = pipeline.fit(local, target="y", weight="w")
+    assert_frame_equal(fitted.scores, expected.scores)
+    assert_frame_equal(fitted.transform(df, training=True), expected.transform(df, training=True))
+    parts[-1] = parts[-1].with_columns(w=-pl.col("w"))
+    with pytest.raises(fe.FeatureError, match="the weight 'w' can't be negative"):
+        fe_dask.fit(pipeline, parts, client=client, target="y", weight="w")

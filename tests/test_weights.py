@@ -13,7 +13,7 @@ REPEATED = TRAIN[np.arange(ROWS).repeat(TRAIN["n"])].with_columns(n=pl.lit(1, pl
 TEST = table(seed=1, rows=60)
 SMALL = {"BATCH_CELLS": 400, "HELD_VALUES": 128, "HELD_VALUES_PER_COLUMN": 1}
 
-REFUSE = {"aggregate", "mutual_info knn", "count_words", "tf_idf"}
+REFUSE = {"aggregate", "mutual_info knn"}
 # Weighted quantiles have a definition of their own, so their repeated rows get weights of one.
 BY_QUANTILES = {
     "impute", "winsorize", "clip_iqr", "robust_scale", "bin_quantile", "bin_kmeans",

@@ -1,4 +1,4 @@
-"""Small helpers for rows that may have weights. `None` stands for weights of one."""
+"""Sums and quantiles of rows that may have weights. `None` stands for weights of one."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from polars_fe.numerics import Array
 
 # A share of the weight this near to a level is at that level, so that rounding doesn't decide.
 _TIED_SHARE = 1e-13
+_BUCKETS = 1 << 13
 
 
 def weighed(values: Array, weights: Array | None) -> Array:
@@ -45,9 +46,7 @@ class RunningWeight:
         # As shares of its own total, each run is as exact as the others.
         totals = run_sums(weights, sizes)
         shares = weights / (totals if len(sizes) == 1 else totals.repeat(sizes))
-        # Multiples of a coarse unit add up exactly, and the rest is too small to pile up errors.
-        coarse = shares + (shift := 2.0 ** (len(sizes).bit_length() + 1))
-        coarse -= shift
+        coarse = _coarse(shares, len(sizes))
         shares -= coarse
         self._coarse, self._rest = (np.append(0, np.cumsum(each)) for each in (coarse, shares))
 
@@ -59,7 +58,7 @@ class RunningWeight:
     def places_around(self, levels: Array) -> Array:
         """For each run and level, the places of the first value to reach it and to pass it.
 
-        The mean of those two values is the `averaged_inverted_cdf` quantile.
+        Their mean is the `averaged_inverted_cdf` quantile. `levels` has a row for each run.
         """
         goals = np.stack([levels - _TIED_SHARE, levels + _TIED_SHARE])
         low, high = np.broadcast_arrays(self._starts, self._stops - 1, goals)[:2]
@@ -74,3 +73,34 @@ class RunningWeight:
         """How far each level lies into the weight at its place."""
         before, after = self._before(places), self._before(places + 1)
         return np.asarray(np.nan_to_num((levels - before) / (after - before)).clip(0, 1))
+
+
+def condensed(values: Array, weights: Array, levels: Array) -> tuple[Array, Array]:
+    """Fewer values to sort, with the same quantiles at these levels.
+
+    The range is cut into even buckets, and one that is far from every level becomes one value.
+    """
+    low, high = np.quantile(values[:: max(len(values) // 1024, 1)], [0.005, 0.995])
+    if not 0 < (scale := _BUCKETS / (high - low)) < np.inf:
+        return values, weights
+    places = np.subtract(values, low)
+    places *= scale
+    buckets = places.clip(0, _BUCKETS, out=places).astype(np.intp)
+    coarse = _coarse(weights, weights.sum())
+    totals = np.bincount(buckets, coarse) + np.bincount(buckets, weights - coarse)
+    filled = np.flatnonzero(totals)
+    reached = RunningWeight(totals[filled], np.array([len(filled)])).places_around(levels[None])
+    is_near = np.zeros(len(totals), bool)
+    is_near[filled.take(reached.reshape(-1, 1) + np.arange(-1, 2), mode="clip")] = True
+    members = np.empty(len(totals))
+    members[buckets] = values
+    kept, far = np.flatnonzero(is_near[buckets]), filled[~is_near[filled]]
+    return np.append(values[kept], members[far]), np.append(weights[kept], totals[far])
+
+
+def _coarse(weights: Array, total: float) -> Array:
+    """Rounded so that they add up exactly. The rest is too small to pile up errors."""
+    shift = np.ldexp(1.0, min(np.frexp(total)[1] + 1, 1023))
+    coarse: Array = weights + shift
+    coarse -= shift
+    return coarse

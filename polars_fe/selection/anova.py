@@ -11,11 +11,12 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates
 from polars_fe.numerics import Array
 from polars_fe.numerics.spread import Spread
-from polars_fe.selection.score import Measure, check_enough_weight, score, score_table
+from polars_fe.selection.score import Measure, score, score_table
 from polars_fe.stats.base import Learning, ask
 from polars_fe.stats.moments import Moments
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task, learn_classes
+from polars_fe.stats.weights import check_enough_weight
 
 
 class Separation(NamedTuple):

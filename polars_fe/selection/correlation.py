@@ -20,7 +20,6 @@ from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.anova import separation
 from polars_fe.selection.score import (
     Measure,
-    check_enough_weight,
     check_types,
     columns_of,
     refuse_unused,
@@ -32,6 +31,7 @@ from polars_fe.stats.base import Learning, both, with_nans
 from polars_fe.stats.cross_products import pairwise_correlations, target_correlations
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Target, Task, learn_target
+from polars_fe.stats.weights import check_enough_weight
 
 # Correlations that agree in this many decimals are tied, so that rounding never decides.
 _TIED_DECIMALS = 11

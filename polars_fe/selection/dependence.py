@@ -28,7 +28,6 @@ from polars_fe.scan.sample import check_sampling, sample
 from polars_fe.scan.threads import in_parallel
 from polars_fe.selection.score import (
     Measure,
-    check_enough_weight,
     each_column,
     is_plain,
     refuse_unused,
@@ -49,6 +48,7 @@ from polars_fe.stats.counts import as_category
 from polars_fe.stats.moments import ClassTotals
 from polars_fe.stats.tallies import for_numpy
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
+from polars_fe.stats.weights import check_enough_weight
 
 _BINS, _MOST_BINS = 10, 10_000
 _NEIGHBORS, _MAX_ROWS = 3, 200_000

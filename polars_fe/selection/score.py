@@ -27,8 +27,7 @@ from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.scan.source import Source
 from polars_fe.scan.streamed import source_of
-from polars_fe.stats.base import Learning, ask, together
-from polars_fe.stats.tallies import Size
+from polars_fe.stats.base import Learning, together
 from polars_fe.stats.target import TASKS
 
 P = ParamSpec("P")
@@ -139,17 +138,6 @@ def weighted_source(frame: Frame, weight: str | None, target: str | None = None)
         return source
     check_weight_name(weight, source.schema, [target])
     return source.weighted(ColumnNode(weight, source.schema[weight], source=True))
-
-
-def check_enough_weight(x: ColumnNode, found: float, least: int = 2) -> Learning[None]:
-    """A test needs more than `least` rows, and has `found` this many. Shares of 1 are too few."""
-    if found <= least:
-        weight, rows = yield from ask(Size(), x)
-        if weight <= least < rows:
-            raise FeatureError(
-                "it takes a weight as a number of rows, and they add up to too few; "
-                f"divide them by their mean, got a total of {weight:.6g}"
-            )
 
 
 def columns_of(

@@ -9,7 +9,7 @@ from functools import partial, reduce
 import polars as pl
 
 from polars_fe import _polars
-from polars_fe.stats.base import Batch, without_codes
+from polars_fe.stats.base import Batch, Weights, without_codes
 from polars_fe.stats.counts import Counts, Tables
 from polars_fe.stats.slices import text_slices
 
@@ -23,6 +23,7 @@ class ItemCounts(Counts):
 
     sums: tuple[str, ...] = ("count",)
     split: Callable[[pl.Expr], pl.Expr] | None = None
+    weights = Weights.HONOURED
 
     def summarize(self, batch: Batch) -> Tables:
         columns = [s.alias(key) for s, key in zip(batch.values, self.keys, strict=True)]

@@ -58,17 +58,6 @@ class Missing(Total):
 
 
 @dataclass(frozen=True)
-class Size(Total):
-    """The weight of the rows, and their number."""
-
-    label = "rows"
-    weights = Weights.HONOURED
-
-    def summarize(self, batch: Batch) -> Array:
-        return np.array([batch.rows if batch.weight is None else batch.weight.sum(), batch.rows])
-
-
-@dataclass(frozen=True)
 class Deviations(Total):
     """The sum of distances from `anchor + offset`, in `unit`s so that it can't overflow."""
 

@@ -26,7 +26,7 @@ from polars_fe.numerics.ranks import (
     interpolate,
     order_of,
 )
-from polars_fe.numerics.weights import RunningWeight, run_sums
+from polars_fe.numerics.weights import RunningWeight, condensed, run_sums
 from polars_fe.stats.base import (
     Batch,
     Learning,
@@ -44,6 +44,8 @@ from polars_fe.stats.held import Held
 _COST_OF_A_PAIR = 4
 # Every batch is searched for each edge.
 _FINE_CELLS = 1 << 14
+# From this many values for each level, it pays to sort only those near the levels.
+_CONDENSED_PER_LEVEL, _MOST_CONDENSED_LEVELS = 2000, 200
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 # Those of `Quantiles`.
@@ -91,21 +93,32 @@ class WeightedCells(Statistic[CellWeights]):
             keys = grouped_keys(*finite_by_group(series, batch.group)[::-1])
         else:
             keys = finite(floats(series))
-        if len(self.edges) > 1 or batch.room is None:
+        if batch.room is None:
+            # The search ends here, as this runs on a thread of its own.
+            none = np.zeros(0)
+            return CellWeights(none, none, Held.of(none, 0, 0), self, self._of_all(keys, weights))
+        if len(self.edges) > 1:
             order = order_of(keys)
             keys, weights = keys[order], weights[order]
         bounds = np.column_stack([keys.searchsorted(self.edges, side) for side in _SIDES]).ravel()
         rows = np.diff(bounds, append=len(keys))
         weight = run_sums(weights, rows)
-        if batch.room is None:
-            # The search ends here, as this runs on a thread of its own.
-            answer = of_sorted(keys, weights, rows[1::2], self.levels, self.shrink)
-            return CellWeights(rows, weight, Held.of(np.zeros(0), 0, 0), self, answer)
         wanted = np.column_stack([np.zeros_like(self.watched), self.watched]).ravel().repeat(rows)
         pairs = np.empty(np.count_nonzero(wanted), [("key", keys.dtype), ("weight", float)])
         pairs["key"], pairs["weight"] = keys[wanted], weights[wanted]
         held = Held.of(pairs, batch.room // _COST_OF_A_PAIR, self.sought)
         return CellWeights(rows, weight, held, self)
+
+    def _of_all(self, keys: Array, weights: Array) -> Fields:
+        rows, levels = len(keys), len(self.levels)
+        if not self.groups and levels <= min(rows // _CONDENSED_PER_LEVEL, _MOST_CONDENSED_LEVELS):
+            keys, weights = condensed(keys, weights, self.levels)
+            order, n = order_of(keys), _stand_for(np.array([rows]), weights.sum(keepdims=True))
+            running = RunningWeight(weights[order], np.array([len(keys)]))
+            return _table(n, keys[order[running.places_around(self.levels[None])]])
+        order = order_of(keys)
+        sizes = np.diff((keys := keys[order]).searchsorted(self.edges), append=rows)
+        return of_sorted(keys, weights[order], sizes, self.levels, self.shrink)
 
     def merge(self, left: CellWeights, right: CellWeights) -> CellWeights:
         held = left.held.merged(right.held)

@@ -6,12 +6,15 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from polars_fe import exprs
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
-from polars_fe.stats.base import Batch, Statistic
+from polars_fe.numerics import Array
+from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask
+from polars_fe.stats.tallies import Total
 
 
 class WeightSummary(NamedTuple):
@@ -63,3 +66,25 @@ def as_weight(column: ColumnNode, *, is_checked: bool) -> ColumnNode:
         usable = number.is_between(0, math.inf, closed="none")
         return column.derive(pl.when(usable).then(number).otherwise(1.0), pl.Float64())
     return column if column.dtype == pl.Float64 else column.derive(number, pl.Float64())
+
+
+@dataclass(frozen=True)
+class Size(Total):
+    """The weight of the rows, and their number."""
+
+    label = "rows"
+    weights = Weights.HONOURED
+
+    def summarize(self, batch: Batch) -> Array:
+        return np.array([batch.rows if batch.weight is None else batch.weight.sum(), batch.rows])
+
+
+def check_enough_weight(x: ColumnNode, found: float, least: int = 2) -> Learning[None]:
+    """For a test or a prior, which `found` this much weight. Shares that sum to 1 are too few."""
+    if found <= least:
+        weight, rows = yield from ask(Size(), x)
+        if weight <= least < rows:
+            raise FeatureError(
+                "it takes a weight as a number of rows, and they add up to too few; "
+                f"divide them by their mean, got a total of {weight:.6g}"
+            )

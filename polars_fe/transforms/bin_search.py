@@ -12,6 +12,7 @@ import numpy as np
 
 from polars_fe.numerics import Array
 from polars_fe.numerics.partition import best_cuts
+from polars_fe.numerics.weights import as_counts
 from polars_fe.numerics.woe import evidence
 from polars_fe.transforms.target_sums import Outcome
 
@@ -64,11 +65,11 @@ class BinSearch:
     def totals(self, sums: Array) -> dict[str, Array]:
         """The `count` of each column, and its `mean` target or its `positives`."""
         n = self.outcome.rows(sums)
-        columns = {"count": n.astype(np.int64)}
+        columns = {"count": as_counts(n)}
         if self.outcome.target.classes is None:
             columns["mean"] = sums[1] / n * self.outcome.unit + self.outcome.anchor
         elif self.chosen is not None:
-            columns["positives"] = sums[self.chosen].astype(np.int64)
+            columns["positives"] = as_counts(sums[self.chosen])
         return columns
 
     def levels(self, sums: Array) -> Array:

@@ -20,11 +20,8 @@ from polars_fe.graph.family import Family, Member
 from polars_fe.graph.lowering import gather, look_up
 from polars_fe.graph.node import conversion_of
 from polars_fe.stats.base import Batch, Learning, Weights, ask, no_values
-from polars_fe.stats.counts import (
-    RowCounts,
-    as_category,
-    count,
-)
+from polars_fe.stats.counts import RowCounts, as_category, count
+from polars_fe.stats.items import ItemCounts
 from polars_fe.stats.tallies import FewValues, Missing
 from polars_fe.transforms.categories import (
     as_learned,
@@ -35,7 +32,6 @@ from polars_fe.transforms.categories import (
     refuse_continuous,
     restored,
 )
-from polars_fe.transforms.text import WordCounts
 
 
 class FewCategories(FewValues):
@@ -58,7 +54,7 @@ class FewItems(FewCategories):
         return super().summarize(batch._replace(values=[items]))
 
 
-class _ItemCounts(WordCounts):
+class _RowsWithItem(ItemCounts):
     """Counts rows whatever they weigh."""
 
     weights = Weights.IRRELEVANT
@@ -101,7 +97,7 @@ def _found(kind: type[FewCategories], x: ColumnNode, max_categories: int) -> Lea
         raise no_values()
     if has_many_fractions(categories):
         keys = ("category",)
-        counts = _ItemCounts(keys, ("count",)) if kind is FewItems else RowCounts(keys)
+        counts = _RowsWithItem(keys) if kind is FewItems else RowCounts(keys)
         yield from refuse_continuous(x, with_group((yield from count(counts, x))))
     return categories
 

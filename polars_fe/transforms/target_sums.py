@@ -18,6 +18,7 @@ from polars_fe.stats.base import Learning, ask, both, known
 from polars_fe.stats.groups import Folds
 from polars_fe.stats.moments import Extremes
 from polars_fe.stats.target import Target, learn_classes, learn_target
+from polars_fe.stats.weights import check_enough_weight
 from polars_fe.transforms.categories import has_many_fractions, refuse_continuous
 
 MOST_FOLDS = 10_000
@@ -84,6 +85,9 @@ def target_sums(data: Data, x: ColumnNode, outcome: Outcome) -> Learning[TargetS
     parts = _summands(outcome) if target.classes is None else {}
     table = yield from data.counts(parts, category=x, slot=_slot(outcome, data.folds))
     table = table.drop_nulls("slot")
+    yield from check_enough_weight(
+        target.value, table["n"].to_numpy().sum() / (1 + bool(data.groups))
+    )
     changes = (pl.col(key).ne_missing(pl.col(key).shift()) for key in ("group", "category"))
     is_new = table.select(pl.any_horizontal(changes)).to_series()
     cells = table.select("group", "category").filter(is_new)
