@@ -71,7 +71,7 @@ class Transform(Nest, Fittable):
 
 class _Names(ExprNameNameSpace):
     def __init__(self, owner: Transform) -> None:
-        super().__init__(owner)
+        # Polars' own would build the inline form, which fails if only `fit` names the target.
         self._owner = owner
 
     if TYPE_CHECKING:
@@ -91,9 +91,15 @@ def _remembered(method: str) -> Callable[..., Transform]:
     return lambda names, *args, **kwargs: names._owner._with(Modifier(method, args, kwargs))
 
 
+def _plain(method: str) -> Callable[..., Any]:
+    return lambda names, *args, **kwargs: getattr(ExprNameNameSpace(names._owner), method)(
+        *args, **kwargs
+    )
+
+
 for _method in vars(ExprNameNameSpace):
-    if not _method.startswith("_") and not _method.endswith("_fields"):
-        setattr(_Names, _method, _remembered(_method))
+    if not _method.startswith("_"):
+        setattr(_Names, _method, (_plain if _method.endswith("_fields") else _remembered)(_method))
 
 
 def _is_column(key: str | pl.Expr) -> bool:
