@@ -198,3 +198,30 @@ def test_edges_by_column(tmp_path):
 def test_what_is_refused(make, message):
     with pytest.raises(fe.FeatureError, match=message):
         make().fit(STAIRS, target="y")
+
+
+def test_fractional_weights_reach_the_scorecard():
+    w = np.random.default_rng(5).random(ROWS) * np.where(STAIRS["y"], 1, 3)
+    bins = fe.bin_by_target(["x", "c"])
+    for step in (bins, fe.woe_encode(bins)):
+        table = step.fit(STAIRS.with_columns(w=w), target="y", weight="w").bins
+        assert table["count"].to_list() == pytest.approx([*np.bincount(X // 4, w)] * 2)
+        positives = np.bincount(X // 4, w * STAIRS["y"].to_numpy())
+        assert table["positives"].to_list() == pytest.approx([*positives] * 2)
+
+
+def test_a_table_of_counts_gives_the_bins_of_its_rows():
+    counted = STAIRS.group_by("x", "c", "y").len()
+    step = fe.bin_by_target(["x", "c"], special=[0])
+    assert_same(step.fit(counted, target="y", weight="len").bins, step.fit(STAIRS, target="y").bins)
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.Float64])
+@pytest.mark.parametrize("scale", [1000, 1 / ROWS])
+def test_weights_on_a_misleading_scale_are_refused(scale, dtype):
+    w = np.random.default_rng(6).uniform(0.5, 1.5, ROWS) * scale
+    df = STAIRS.with_columns(pl.col("y").cast(dtype), id=pl.row_index().cast(pl.String), w=w)
+    with pytest.raises(fe.FeatureError, match=r"column 'id'.*by their mean"):
+        fe.bin_by_target("id").fit(df, target="y", weight="w")
+    df = df.with_columns(pl.col("w") / w.mean())
+    assert len(fe.bin_by_target("id").fit(df, target="y", weight="w").bins) == 1

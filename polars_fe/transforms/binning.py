@@ -20,6 +20,7 @@ from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.stats.base import Learning, known
 from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
+from polars_fe.stats.quantiles import Quantiles
 from polars_fe.transforms.narrow_floats import compared_with
 from polars_fe.transforms.special_values import check_special, special_numbers, special_place
 
@@ -92,6 +93,15 @@ def _useful_edges(
     kept[tied, 0] = True
     edges[low == high], kept[low == high] = edges[-1], kept[-1]
     return _edge_table(edges, kept)
+
+
+def quantile_edges(found: Quantiles, right_closed: bool = False) -> pl.DataFrame:
+    """The table of edges at quantiles whose levels go from 0 to 1, with no bin empty."""
+    _, edges, under, over = found
+    # The data value nearest to each edge on its closed side: edges that share it have an empty
+    # bin between them.
+    marks = np.where(edges < over if right_closed else edges <= under, under, over)
+    return _useful_edges(edges[:, 1:-1], marks[:, 1:-1], edges[:, 0], edges[:, -1], right_closed)
 
 
 def _fits_in_a_table(data: Data, bins: int) -> Learning[None]:
@@ -251,13 +261,7 @@ def bin_quantile(
 
     def learn_edges(data: Data) -> Learning[pl.DataFrame]:
         yield from _fits_in_a_table(data, bins)
-        _, edges, under, over = yield from data.quantiles(levels)
-        # The data value nearest to each edge on its closed side: edges that share it have an
-        # empty bin between them.
-        marks = np.where(edges < over if right_closed else edges <= under, under, over)
-        return _useful_edges(
-            edges[:, 1:-1], marks[:, 1:-1], edges[:, 0], edges[:, -1], right_closed
-        )
+        return quantile_edges((yield from data.quantiles(levels)), right_closed)
 
     return binner(learn_edges, bins, labels, right_closed)
 

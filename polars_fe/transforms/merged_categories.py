@@ -10,8 +10,12 @@ import polars as pl
 
 from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
+from polars_fe.errors import FeatureError
+from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.stats.base import Learning, no_values
+from polars_fe.stats.counts import RowCounts, count
+from polars_fe.stats.weights import check_enough_weight
 from polars_fe.transforms.bin_search import CANDIDATES, BinSearch
 from polars_fe.transforms.categories import row_of, with_overall
 from polars_fe.transforms.target_sums import target_sums
@@ -27,6 +31,9 @@ def learn_merged(data: Data, search: BinSearch, special: Sequence[str]) -> Learn
     if not data.inline and not categories.count():
         raise no_values()
     bounds = cells["group"].to_numpy().searchsorted(np.arange(data.size + 1))
+    overall = sums[:, 0, bounds[-2] :]
+    yield from check_enough_weight(data.x, search.outcome.rows(overall).sum())
+    yield from _refuse_heavy_identifiers(data.x, search, overall)
     tables, unseen = [], np.full(data.size, -1)
     for group, (start, stop) in enumerate(pairwise(bounds)):
         own = categories[int(start) : int(stop)]
@@ -34,11 +41,34 @@ def learn_merged(data: Data, search: BinSearch, special: Sequence[str]) -> Learn
             table, unseen[group] = _table(own, sums[:, 0, start:stop], search, special)
             tables.append(table.select(pl.lit(group, pl.UInt32).alias("group"), pl.all()))
     unseen_bin = pl.Series(np.where(unseen < 0, unseen[-1], unseen).astype(np.uint32))
-    return Learned(with_overall(pl.concat(tables), data.size), unseen_bin=unseen_bin)
+    return Learned(
+        with_overall(pl.concat(tables, how="vertical_relaxed"), data.size), unseen_bin=unseen_bin
+    )
 
 
 def merged_code(x: pl.Expr, p: Params) -> pl.Expr:
     return pl.when(x.is_not_null()).then(p.at("bin", row_of(x, p)).fill_null(p["unseen_bin"]))
+
+
+def _refuse_heavy_identifiers(x: ColumnNode, search: BinSearch, sums: Array) -> Learning[None]:
+    """One row of a great weight looks like many that agree, and its bin would tell its target."""
+    n = search.outcome.rows(sums)
+    if search.outcome.target.classes is None:
+        agree = np.isclose(sums[1] ** 2, n * sums[2], atol=0)
+    else:
+        agree = np.count_nonzero(sums, axis=0) == 1
+    if (suspects := np.count_nonzero(agree & ~_is_rare(n))) > _LEAST_ROWS:
+        rows = (yield from count(RowCounts(("category",)), x))["n"].to_numpy()
+        # Of the lone rows, no more than the rare categories can be light.
+        if np.count_nonzero(rows == 1) - np.count_nonzero(_is_rare(n)) > suspects / 2:
+            raise FeatureError(
+                "many of its categories are one row of a great weight, whose bin would reveal its "
+                "target; divide the weights by their mean, or leave the column out"
+            )
+
+
+def _is_rare(n: Array) -> Array:
+    return np.asarray(n < min(_LEAST_ROWS, max(_LEAST_SHARE * n.sum(), 2)))
 
 
 def _table(
@@ -66,7 +96,7 @@ def _table(
 def _merged(sums: Array, search: BinSearch) -> tuple[Array, int]:
     """The bin of each category, and that of an unseen one."""
     n = search.outcome.rows(sums)
-    is_rare = n < min(_LEAST_ROWS, max(_LEAST_SHARE * n.sum(), 2))
+    is_rare = _is_rare(n)
     # Rare categories move as one unit, the first.
     unit = np.unique(np.where(is_rare, -1, np.arange(len(n))), return_inverse=True)[1]
     units = _added(sums, unit)

@@ -23,6 +23,7 @@ from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.target import positive_class
+from polars_fe.stats.weights import check_enough_weight
 from polars_fe.transforms.bin_search import CANDIDATES, DIRECTIONS, BinSearch, Monotonic, scorecard
 from polars_fe.transforms.binning import bin_type, labelled
 from polars_fe.transforms.categories import with_overall
@@ -105,6 +106,7 @@ def _learn_intervals(
         fine = Learned(pl.DataFrame({"group": numbers, "edge": np.concatenate(edges[first:])}))
         code = part.derive(fine, cell_of, pl.UInt32())
         cells, sums = yield from target_sums(part, code, search.outcome)
+        yield from check_enough_weight(data.x, search.outcome.rows(sums).sum())
         codes = cells["category"].to_numpy().astype(float) - len(special)
         if not data.inline and np.isnan(codes).all():
             raise no_values()
@@ -116,7 +118,11 @@ def _learn_intervals(
         ]
 
     parts = yield from data.each_and_all(tables)
-    return Learned(with_overall(pl.concat([t for part in parts for t in part]), data.size))
+    return Learned(
+        with_overall(
+            pl.concat([t for part in parts for t in part], how="vertical_relaxed"), data.size
+        )
+    )
 
 
 def _bin_counts(table: pl.DataFrame, special: int) -> Array:
@@ -166,7 +172,8 @@ def bin_by_target(
     category joins those, or if there are none, the bin nearest to the overall mean.
 
     The target holds classes or numbers. With two classes, or a named `positive` one,
-    `fitted.bins` is a scorecard. The bins come from all training rows.
+    `fitted.bins` is a scorecard. The bins come from all training rows. A weight counts as that
+    many rows of evidence, so divide a survey's weights by their mean.
 
     >>> df = pl.DataFrame({"x": range(40), "y": [0] * 25 + [1] * 15})
     >>> fitted = fe.bin_by_target("x").fit(df, target="y")
