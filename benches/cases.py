@@ -333,6 +333,7 @@ SELECTIONS = [
               step=lambda: fe.keep_best(fe.anova_f, k=5), target="y"),
     selection("drop_missing", "gaps", plain_score(lambda x: x.is_null().mean() < 0.05),
               args=[0.05]),
+    selection("drop_drifting", "gaps", args=["y"]),
     selection("drop_low_variance", "numbers", sklearn_selector(fs.VarianceThreshold(0.6)),
               args=[0.6]),
     selection("drop_constant", "counts", plain_score(lambda x: x.min() != x.max())),
@@ -367,4 +368,12 @@ EMBEDDING = Case(
 )
 
 OF_ONE_SIZE = (EMBEDDING, *TEXT_AND_ARRAYS)
-CASES = {case.name: case for case in (*TRANSFORMS, *SCORES, *SELECTIONS, *OF_ONE_SIZE)}
+DRIFT = Case(
+    "drift",
+    "gaps",
+    frame_interfaces(
+        lambda frame, _: fe.drift(frame, frame.filter(y=1), ALL).sort("feature")["score"].to_numpy()
+    ),
+)
+
+CASES = {case.name: case for case in (*TRANSFORMS, *SCORES, DRIFT, *SELECTIONS, *OF_ONE_SIZE)}

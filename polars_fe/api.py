@@ -14,6 +14,7 @@ from polars_fe.selection.correlation import (
     f_regression,
 )
 from polars_fe.selection.dependence import chi2, information_value, mutual_info
+from polars_fe.selection.drift import drift, drop_drifting
 from polars_fe.selection.duplicates import drop_duplicated
 from polars_fe.selection.embedded import keep_by_model, keep_by_vote, keep_lasso, model_importance
 from polars_fe.selection.filters import drop_constant, drop_low_variance, drop_missing, keep_best
@@ -79,9 +80,11 @@ __all__ = [
     "count_words",
     "cyclic",
     "date_parts",
+    "drift",
     "drop",
     "drop_constant",
     "drop_correlated",
+    "drop_drifting",
     "drop_duplicated",
     "drop_high_vif",
     "drop_low_variance",

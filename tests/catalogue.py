@@ -47,6 +47,10 @@ def _beside_z(function, *args, **options):
     return lambda column: function([column, "z"], *args, **options)
 
 
+def _drift_of_positives(frame, columns, bins=10, by=None, weight=None):
+    return fe.drift(frame, frame.filter(y=1), columns, bins=bins, by=by, weight=weight)
+
+
 # Each takes the name of the column under test, and comes with the column that suits it.
 TRANSFORMS = {
     **{
@@ -71,6 +75,8 @@ TRANSFORMS = {
     "binarize": (_with(fe.binarize, 1), "holes"),
     "bin_edges": (_with(fe.bin_edges, [0.5, 2]), "holes"),
     "bin_by_target": (_with(fe.bin_by_target, target="y"), "holes"),
+    "bin_by_target special": (_with(fe.bin_by_target, target="y", special=[3]), "fold"),
+    "bin_by_target text": (_with(fe.bin_by_target, target="y", max_bins=2), "city"),
     "one_hot": (fe.one_hot, "city"),
     "multi_hot": (fe.multi_hot, "tags"),
     "ordinal": (fe.ordinal, "city"),
@@ -105,6 +111,7 @@ SCORES = {
             "information_value",
         ]
     },
+    "drift": _drift_of_positives,
     "chi2 contingency": partial(fe.chi2, target="y", method="contingency"),
     "mutual_info knn": partial(fe.mutual_info, target="y", method="knn"),
     "correlation spearman": partial(fe.correlation, target="y", method="spearman"),
@@ -118,6 +125,7 @@ SELECTIONS = {
     "drop_missing": partial(fe.drop_missing, 0.1),
     "drop_low_variance": partial(fe.drop_low_variance, 0.5),
     "drop_constant": fe.drop_constant,
+    "drop_drifting": partial(fe.drop_drifting, "fold", 0.07),
     "drop_duplicated": fe.drop_duplicated,
     "drop_correlated": partial(fe.drop_correlated, 0.7),
     "drop_high_vif": fe.drop_high_vif,

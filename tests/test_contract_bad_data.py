@@ -41,7 +41,7 @@ FOR_LABELS = {
 }  # fmt: skip
 TAKE_DATES = {
     "date_parts", "mark_missing", "aggregate", "chi2", "keep_mrmr", "mutual_info knn",
-    "keep_by_vote", "to_datetime",
+    "keep_by_vote", "to_datetime", "drift", "drop_drifting",
 }  # fmt: skip
 
 

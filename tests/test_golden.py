@@ -20,6 +20,7 @@ FOLDER = Path(__file__).parent / "golden"
 FILE = FOLDER / "format-1.json"
 SINCE_FORMAT_1 = {
     "convolve",
+    "drop_drifting",
     "flatten",
     "keep_best_first",
     "keep_hill_climb",

@@ -17,7 +17,8 @@ REFUSE = {"aggregate", "mutual_info knn"}
 # Weighted quantiles have a definition of their own, so their repeated rows get weights of one.
 BY_QUANTILES = {
     "impute", "winsorize", "clip_iqr", "robust_scale", "bin_quantile", "bin_kmeans",
-    "bin_by_target", "mutual_info", "information_value", "chi2 contingency",
+    "bin_by_target", "mutual_info", "information_value", "chi2 contingency", "drift",
+    "drop_drifting", "bin_by_target special",
 }  # fmt: skip
 
 
