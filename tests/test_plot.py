@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -75,7 +76,7 @@ def test_rising_scores_stay_in_order_where_higher_is_better(wine):
 
 def test_correlation_cells(wine):
     df = wine[:, :4].with_columns(constant=1.0)
-    chart = plot.correlation(fe.correlation_matrix(df))
+    chart = plot.correlation(fe.correlation_matrix(df), cluster=False)
     cells = tables(chart)[0]["r"].to_numpy().reshape(5, 5)
     np.testing.assert_allclose(cells[:4, :4], np.corrcoef(df[:, :4].to_numpy().T))
     assert np.isnan(cells[4, :4]).all()
@@ -176,6 +177,109 @@ def test_a_long_selection_shows_both_sides_of_the_cut():
     assert bars["feature"].to_list() == [f"x{i}" for i in range(54, 24, -1)]
 
 
+def test_correlated_features_stand_together():
+    random = np.random.default_rng(0)
+    factors = random.normal(size=(3, 500))
+    df = pl.DataFrame(
+        {f"{i % 3} {i}": factors[i % 3] * (-1) ** i + random.normal(size=500) for i in range(12)}
+    )
+    (cells,) = tables(plot.correlation(fe.correlation_matrix(df)))
+    order = cells["row"].unique(maintain_order=True)
+    assert order.str.head(1).rle().struct.field("len").to_list() == [4, 4, 4]
+    np.testing.assert_allclose(cells["r"], np.corrcoef(df[order.to_list()].to_numpy().T).ravel())
+
+
+def test_partners_are_named_as_they_are():
+    x, z = np.random.default_rng(0).normal(size=(2, 100))
+    odd = 'it\'s "x", r = 1\\'
+    df = pl.DataFrame({odd: x, "copy": -x + z / 5, "z": z, "y": x})
+    fitted = fe.drop_correlated().fit(df, target="y")
+    for chart in (plot.partners(fitted), plot.selection_path(fitted)):
+        r = pytest.approx(np.corrcoef(x, df["copy"])[0, 1], abs=1e-4)
+        assert tables(chart)[0]["feature", "partner", "r"].rows() == [("copy", odd, r)]
+    none = plot.partners(fe.drop_correlated(1).fit(df, target="y"))
+    assert "drop_correlated dropped 0 of 3 features" in drawn(none)
+
+
+def test_counts_keep_a_category_apart_from_the_others(tmp_path):
+    df = pl.DataFrame({"c": ["(other)"] * 3 + ['a"b'] * 4 + ["p", "q", None], "w": 0.5})
+    chart = plot.counts(scanned(df, tmp_path), "c", top=2)
+    expected = [('a"b', 4), ("(other)", 3), ("(other)", 2), ("(missing)", 1)]
+    assert tables(chart)[0]["label", "rows"].rows() == expected
+    assert drawn(chart).count("(other)") == 2
+    assert tables(plot.counts(df, "c", top=2, weight="w"))[0]["rows"].to_list() == [2, 1.5, 1, 0.5]
+
+
+def test_a_numeric_target_shows_its_mean_in_each_bin(wine, tmp_path):
+    chart = plot.against_target(scanned(wine, tmp_path), "ash", target="proline", bins=4)
+    code = np.digitize(wine["ash"], np.quantile(wine["ash"], [0.25, 0.5, 0.75]))
+    for row in tables(chart)[0].iter_rows(named=True):
+        y = wine["proline"].filter(code == row["place"])
+        expected = [len(y), y.mean(), *stats.ttest_1samp(y, 0).confidence_interval()]
+        assert [row[name] for name in ("rows", "value", "low", "high")] == pytest.approx(expected)
+    assert "[2.21, 2.36)" in drawn(chart)
+
+
+def test_classes_show_their_rates():
+    df = pl.DataFrame({"c": [*"aaaabb", None, "b"], "y": [0, 0, 1, 0, 1, 1, 0, None]})
+    rows = tables(plot.against_target(df, "c", target="y"))[0]
+    assert rows["label", "value"].rows() == [("a", 0.25), ("b", 1), ("(missing)", 0)]
+    assert rows["low", "high"].row(1) == pytest.approx(
+        stats.binomtest(2, 2).proportion_ci(method="wilson"), abs=1e-4
+    )
+    many = pl.DataFrame({"c": np.arange(600) % 2, "y": (np.arange(600) % 30).astype(str)})
+    shares = tables(plot.against_target(many, "c", target="y", task="classification"))[0]
+    assert shares["kind"].n_unique() == 10
+    assert shares.group_by("place").agg(pl.sum("share"))["share"].to_list() == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Date, pl.Datetime("ms", "UTC"), pl.Duration, pl.Time, pl.Boolean, pl.Decimal(9, 2)]
+)
+def test_any_type_can_be_drawn_against_the_target(dtype):
+    df = pl.DataFrame({"x": pl.Series([*range(30), None]).cast(dtype), "y": np.arange(31.0)})
+    chart = plot.against_target(df, "x", target="y", bins=3)
+    rows = tables(chart)[0]
+    assert rows["rows"].to_list() == ([29, 1, 1] if dtype == pl.Boolean else [10, 10, 10, 1])
+    assert set(rows["label"]) <= set(drawn(chart))
+
+
+def test_bins_show_the_scorecard(wine):
+    df = wine.with_columns(
+        pl.col("ash").shift(5), y=pl.col("target") == 1, kind=pl.col("target").cast(str)
+    )
+    step = fe.bin_by_target(["ash", "kind"], special=[2.3, 99]).name.suffix("_bin")
+    fitted = step.fit(df, target="y")
+    for column, feature in (("ash", "ash_bin"), ("kind_bin", "kind_bin")):
+        chart, table = plot.bins(fitted, column), fitted.bins.filter(feature=feature)
+        rows = tables(chart)[0]
+        assert rows["rows"].to_list() == table["count"].to_list()
+        assert rows["value"].fill_null(0).to_list() == table["woe"].to_list()
+        assert rows.filter("apart")["label"].to_list()[:2] == ["2.3", "99"]
+        assert set(rows["label"]) <= set(drawn(chart))
+    by_kind = fe.bin_by_target("hue", min_share=0.5).over("kind").fit(df, target="proline")
+    rows = tables(plot.bins(by_kind, "hue", group="2"))[0]
+    assert rows["value"].item() == pytest.approx(df.filter(kind="2")["proline"].mean())
+
+
+def test_drift_shows_the_worst_first(wine):
+    table = fe.drift(wine, wine.head(120))
+    worst = table["feature"].tail(3).reverse().to_list()
+    assert [text for text in drawn(plot.drift(table, top=3)) if text in wine.columns] == worst
+    table = fe.drift(wine, wine, ["hue", "ash"], by="target")
+    chart = plot.drift(table)
+    assert (
+        tables(chart)[0]["feature", "score", "place"].rows()
+        == table["feature", "score", "target"].rows()
+    )
+    assert f"{table['score'].max():.2f}" in drawn(chart)
+
+
+def test_the_manual_shows_every_chart():
+    page = (Path(__file__).parents[1] / "docs/charts.md").read_text("utf-8")
+    assert set(re.findall(r"plot\.(\w+)\(.*\n```\n\n!\[", page)) == set(plot.__all__)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -191,6 +295,15 @@ def test_a_long_selection_shows_both_sides_of_the_cut():
         (lambda df: plot.projection(df, x="x", y="x", color="tex"), "did you mean 'text'"),
         (lambda df: plot.selection_path(fe.min_max("x").fit(df)), "add a selection step"),
         (lambda df: plot.selection_path(fe.min_max("x")), "come from `fit`"),
+        (lambda df: plot.partners(fe.min_max("x").fit(df)), "no `drop_correlated`"),
+        (lambda df: plot.counts(df, "tex"), "did you mean 'text'"),
+        (lambda df: plot.counts(df.clear(), "text"), "no rows"),
+        (lambda df: plot.against_target(df, "text", target="xx"), "did you mean 'x'"),
+        (lambda df: plot.against_target(df.clear(2), "text", target="x"), "target has no values"),
+        (lambda df: plot.bins(fe.bin_edges("x", [1]).fit(df), "x"), "add `woe_encode`"),
+        (lambda df: plot.bins(fe.bin_edges("x", [1]).fit(df), "text"), r"binned \['x'\]"),
+        (lambda df: plot.bins(fe.bin_edges("x", [1]).fit(df), "x", group="a"), "`group` must"),
+        (lambda df: plot.drift(fe.variance(df)), "must have the columns"),
     ],
 )
 def test_bad_arguments(call, message):

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.errors import blaming
+from polars_fe.numerics import Array
 from polars_fe.plot.parts import (
     chart_of,
     checked_table,
@@ -17,8 +18,10 @@ from polars_fe.plot.parts import (
 )
 
 
-def correlation(matrix: pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
+def correlation(matrix: pl.DataFrame, *, top: int = 40, cluster: bool = True) -> alt.LayerChart:
     """A heat map of `correlation_matrix`: of the `top` most correlated features, if it has more.
+
+    Features that correlate, with either sign, stand together. `cluster=False` keeps their order.
 
     >>> from polars_fe import plot
     >>> df = pl.DataFrame({"a": [1, 2, 3], "b": [0, 5, 7]})
@@ -27,12 +30,15 @@ def correlation(matrix: pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
     """
     with blaming("plot.correlation"):
         checks.count("top", top, 2)
+        checks.one_of("cluster", cluster, (True, False))
         names = checked_table("matrix", matrix, "feature")["feature"].to_list()
         square = matrix.drop("feature")
         checks.require(square.columns == names, "matrix", "be square", matrix.shape)
     r = square.cast(pl.Float64).to_numpy()
     strongest = np.nan_to_num(np.abs(r - np.diag(np.diag(r)))).max(axis=1, initial=0)
     chosen = np.sort(np.argsort(-strongest, kind="stable")[:top])
+    if cluster and len(chosen) > 2:
+        chosen = chosen[_clustered(r[np.ix_(chosen, chosen)])]
     shown = [names[i] for i in chosen]
     cells = pl.DataFrame(
         {
@@ -65,3 +71,11 @@ def correlation(matrix: pl.DataFrame, *, top: int = 40) -> alt.LayerChart:
     title, step = title_of(f"Correlations of {some}{len(names):,} features"), 34 if labelled else 15
     chart = alt.layer(*layers).properties(title=title, width=alt.Step(step), height=alt.Step(step))
     return cast("alt.LayerChart", chart)
+
+
+def _clustered(r: Array) -> Array:
+    """An order from average linkage on 1 - |r|, in which neighbours are as alike as it allows."""
+    from scipy.cluster.hierarchy import leaves_list, linkage
+
+    distances = (1 - np.abs(np.nan_to_num(r))).clip(0)[np.triu_indices(len(r), 1)]
+    return leaves_list(linkage(distances, "average", optimal_ordering=True))

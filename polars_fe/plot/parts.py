@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, cast
 
 import altair as alt
@@ -25,6 +26,11 @@ def chart_of(table: pl.DataFrame) -> alt.Chart:
 
 def title_of(text: str, subtitle: str = "") -> alt.Title:
     return alt.Title(text, subtitle=subtitle or alt.Undefined, anchor="start")
+
+
+def labels_by_place(labels: pl.Series) -> str:
+    """The `labelExpr` of an axis of places from 0, on which two marks may have the same label."""
+    return f"{json.dumps(labels.to_list())}[datum.value]"
 
 
 def short(number: float) -> str:

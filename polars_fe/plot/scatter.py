@@ -54,7 +54,8 @@ def projection(
     channels: dict[str, Any] = {"tooltip": [alt.Tooltip("rows:Q", format=",")]}
     if len(marks) < rows:
         areas = alt.Scale(domainMin=1, range=[4, 130] if rows > 5 * len(marks) else [18, 60])
-        legend = alt.Legend(tickMinStep=1, format=",d", symbolFillColor="grey")
+        sizes = np.unique(np.linspace(1, marks["rows"][0], 4).round()).tolist()
+        legend = alt.Legend(values=sizes, format=",d", symbolFillColor="grey")
         channels["size"] = alt.Size("rows:Q", scale=areas, legend=legend)
     if labels is not None:
         legend, colors = alt.Legend(symbolOpacity=1), alt.Scale(scheme="category10")
