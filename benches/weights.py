@@ -26,7 +26,7 @@ STEPS = {
     "anova_f": fe.keep_best(fe.anova_f, k=3, columns=NUMBERS),
     "correlation": fe.keep_best(fe.correlation, k=3, columns=NUMBERS),
     "spearman": fe.keep_best(partial(fe.correlation, method="spearman"), k=3, columns=NUMBERS),
-    "chi2 of categories": fe.keep_best(fe.chi2, k=1, columns=["city", "group"]),
+    "chi2 of categories": fe.keep_best(fe.chi2, k=1, columns="city"),
     "robust_scale (quantiles)": fe.robust_scale(NUMBERS),
     "bin_quantile (quantiles)": fe.bin_quantile(NUMBERS),
     "mutual_info (quantiles)": fe.keep_best(fe.mutual_info, k=3, columns=NUMBERS),

@@ -13,7 +13,7 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics import mutual_info_score, r2_score, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 import polars_fe as fe
 from polars_fe.sklearn import Transformer
@@ -52,8 +52,8 @@ def test_scalers_and_projections_need_only_relative_weights(source, scale):
     axis = np.linalg.eigh(np.cov(X.T, aweights=W))[1][:, -1]
     first = (X - np.average(X, 0, W)) @ axis
     assert_allclose(np.abs(outputs(fe.pca(NAMES, 1), "pc1")), np.abs(first), atol=1e-10)
-    bins = KBinsDiscretizer(5, encode="ordinal", quantile_method="averaged_inverted_cdf")
-    expected = bins.fit(X, sample_weight=W).transform(X)
+    edges = np.quantile(X, [0.2, 0.4, 0.6, 0.8], 0, method="inverted_cdf", weights=W)
+    expected = (edges[:, None] <= X).sum(0)
     assert_allclose(outputs(fe.bin_quantile(NAMES, 5)), expected)
 
 
