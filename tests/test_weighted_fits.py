@@ -11,6 +11,7 @@ from scipy import optimize, stats
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics import mutual_info_score, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -170,8 +171,15 @@ def test_what_takes_no_weights_is_refused():
     def weighted(frame, weight):
         return fe.variance(frame, weight=weight)
 
+    search = GridSearchCV(Ridge(), {"alpha": [1]}, cv=2)
+    assert (
+        fe.keep_forward(1, estimator=search, scoring="r2", cv=2, columns="x")
+        .fit(DF, target="t", weight="n")
+        .columns
+    )
     for step, cause in [
         (fe.keep_forward(1, estimator=KNeighborsRegressor(), columns=NAMES), "sample_weight"),
+        (fe.keep_forward(1, estimator=search, columns=NAMES), "pass `scoring=`"),
         (fe.keep_best(unweighted, k=1, columns=NAMES), "must take `weight=`"),
     ]:
         with pytest.raises(fe.FeatureError, match=cause):
@@ -240,7 +248,7 @@ def test_a_column_that_cannot_be_the_weight_raises(source):
         ("nn", "no column 'nn'"),
         ("y", "not be the target"),
         ("city", "must hold numbers"),
-        ("none", "every weight is zero"),
+        ("none", "no weight is above zero"),
         (W, "be a column's name"),
     ]:
         with pytest.raises(fe.FeatureError, match=cause):
@@ -259,6 +267,7 @@ def test_the_weight_is_never_a_feature():
         pl.col("x").alias("n"),
         fe.standardize("x").over("n"),
         fe.drop_constant(columns="n"),
+        fe.keep_forward(cv="n"),
     ):
         with pytest.raises(fe.FeatureError, match="never a feature"):
             fe.Pipeline(step).fit(frame, weight="n")
@@ -304,6 +313,29 @@ def test_a_scorecard_shows_fractional_counts():
     assert_allclose(totals["count", "positives"], [[W.sum(), W @ DF["y"].to_numpy()]] * 2)
     with pytest.raises(fe.FeatureError, match="divide them by their mean"):
         steps[0].fit(DF.with_columns(n=W / W.sum()), target="y", weight="n")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        fe.group_rare("c", min_frequency=0.1),
+        fe.group_rare("c", max_categories=4),
+        fe.impute("c", "mode"),
+    ],
+    ids=str,
+)
+def test_the_rounding_of_weights_breaks_no_tie(step):
+    # Each category has a tenth of the weight, in parts of its own.
+    parts = np.arange(1, 11)
+    frame = pl.DataFrame(
+        {"c": np.array(list("abcdefghij")).repeat(parts), "n": 2520 // parts.repeat(parts)}
+    )
+    frame = frame.with_columns(half=pl.when(pl.col("c") < "f").then(1), text=pl.col("c") + "word")
+    new = frame.with_columns(pl.col("c").shift())
+    expected = step.fit(frame, weight="n").transform(new)
+    for scale in (0.1, 0.7, 1 / 3, 1e-3 / 7):
+        fitted = step.fit(frame.with_columns(pl.col("n") * scale), weight="n")
+        assert_same(fitted.transform(new), expected)
 
 
 def test_transformer_takes_sample_weight():

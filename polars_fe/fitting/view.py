@@ -72,6 +72,7 @@ class View:
             return folds
         if folds in self.setting.targets:
             raise FeatureError(f"the folds can't be the target, got {folds!r}")
+        self.refuse_weight([folds])
         return self.column(folds)
 
     def refuse_weight(self, names: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_fe.numerics import Array, woe
+from polars_fe.numerics.ties import rounded
 from polars_fe.numerics.weights import or_one
 
 # From this expected count, a cell's share of chance follows from its variance. Below it, this many
@@ -157,9 +158,9 @@ def _category_sizes(table: Table) -> tuple[Array, Array]:
     """The distinct numbers of rows in a category, and how many categories have each."""
     levels, _ = table.margins()
     sizes, times = levels[levels > 0], table.times[levels > 0]
-    fractions, exponents = np.frexp(sizes)
-    rough = np.ldexp(np.rint(np.ldexp(fractions, _SIZE_BITS)), exponents - _SIZE_BITS)
-    _, size_of = np.unique(np.where(sizes % 1, rough, sizes), return_inverse=True)
+    _, size_of = np.unique(
+        np.where(sizes % 1, rounded(sizes, _SIZE_BITS), sizes), return_inverse=True
+    )
     alike = np.bincount(size_of, times)
     return np.bincount(size_of, sizes * times) / alike, alike
 

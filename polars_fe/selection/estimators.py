@@ -83,6 +83,14 @@ class Model:
         scorer = sklearn("metrics").check_scoring(fitted, self.scoring)
         if weights is None:
             return float(scorer(fitted, x, y))
+        if (
+            self.scoring is None
+            and "sample_weight" not in inspect.signature(fitted.score).parameters
+        ):
+            raise FeatureError(
+                f"the fit has weights, and the `score` of {type(fitted).__name__} takes none; "
+                'pass `scoring=`, such as "r2" or "accuracy"'
+            )
         with _without_routing():
             return float(scorer(fitted, x, y, sample_weight=weights))
 

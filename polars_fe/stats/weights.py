@@ -32,7 +32,7 @@ class WeightSummary(NamedTuple):
         elif not math.isfinite(self.total):
             fault = "must be finite, and so must its sum; correct it or scale it down"
         elif not self.total:
-            fault = "leaves no rows to learn from, as every weight is zero"
+            fault = "leaves no rows to learn from, as no weight is above zero"
         else:
             return
         raise FeatureError(f"the weight {name!r} {fault}")

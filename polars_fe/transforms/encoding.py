@@ -16,6 +16,7 @@ from polars_fe.core.rule import Rule, always
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.numerics.ties import reaches, rounded
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import (
     as_category,
@@ -117,13 +118,13 @@ def group_rare(
     def frequent(table: pl.DataFrame, rows: pl.Expr) -> pl.DataFrame:
         # A division of columns, since one by a literal can miss an exact share by a digit.
         share = table["n"].to_numpy() / table.select(rows).to_series().to_numpy()
-        kept = table.filter((table["n"] if is_count else share) >= min_frequency)
+        kept = table.filter(reaches(table["n"].to_numpy() if is_count else share, min_frequency))
         kept = kept.drop_nulls("category")
         if max_categories is None:
             return kept
-        return kept.filter(
-            pl.col("n").rank("ordinal", descending=True).over("group") < max_categories
-        )
+        tied = kept.with_columns(n=rounded(kept["n"].to_numpy()))
+        places = tied.select(pl.col("n").rank("ordinal", descending=True).over("group"))
+        return kept.filter(places.to_series() < max_categories)
 
     def sketched(x: ColumnNode) -> Learning[tuple[pl.DataFrame, bool]]:
         held = HELD_CATEGORIES

@@ -14,6 +14,7 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, always, as_is, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
+from polars_fe.numerics.ties import rounded
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import as_category
 from polars_fe.transforms.marks import check_plain, held_exactly
@@ -121,6 +122,7 @@ def _learn_mode(data: Data) -> Learning[Learned]:
     )
     if table.is_empty():
         raise no_values()
+    table = table.with_columns(n=rounded(table["n"].to_numpy()))
     best = table.sort(["group", "n"], descending=[False, True], maintain_order=True)
     best = best.filter(best["group"].is_first_distinct())
     # The last row is the overall mode, which groups with no values take.
