@@ -23,9 +23,12 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
+from polars_fe.selection.scorers import EstimatorScorer
 from polars_fe.selection.validation import by_name, check_cv, learn_problem, report
 from polars_fe.stats.base import Learning, together
 from polars_fe.stats.target import Task
+
+_REPEATS = 5
 
 
 @score
@@ -36,12 +39,23 @@ def model_importance(
     task: Task = None,
     weight: str | None = None,
     estimator: Any,
+    method: Literal["fitted", "permutation"] = "fitted",
+    repeats: int = _REPEATS,
+    cv: int | str = 5,
+    ordered: bool = False,
+    scoring: Any = None,
+    n_jobs: int | None = None,
     max_rows: int | None = MAX_ROWS,
     seed: int = 0,
 ) -> Measure:
-    """A scikit-learn estimator's importances, or its coefficients' sizes on standardized columns.
+    """How much a scikit-learn estimator leans on each column.
 
-    It is fitted on at most `max_rows` rows, drawn by `seed`; the column `rows` says how many.
+    `"fitted"` is its own importances, or its coefficients' sizes on standardized columns.
+    `"permutation"` takes any estimator. It is how far the score on a held-out fold falls when the
+    column is shuffled, as a mean over the folds and `repeats` shuffles, with its `std`. `cv`,
+    `ordered`, `scoring` and `n_jobs` are as in `keep_forward`.
+
+    It uses at most `max_rows` rows, drawn by `seed`; the column `rows` says how many.
 
     >>> from sklearn.linear_model import LinearRegression
     >>> df = pl.DataFrame({"u": [100, 100, -100, -100], "v": [1, -1, 1, -1]})
@@ -57,14 +71,28 @@ def model_importance(
     │ v       ┆ 1.0   ┆ 2    ┆ 4    │
     └─────────┴───────┴──────┴──────┘
     """
-    model = Model(estimator, max_rows, seed)
+    checks.one_of("method", method, ("fitted", "permutation"))
+    checks.count("repeats", repeats)
+    check_cv(cv, ordered)
+    if method == "fitted":
+        refuse_unused(
+            'unless method="permutation"',
+            repeats=(repeats, _REPEATS),
+            cv=(cv, 5),
+            scoring=(scoring, None),
+            n_jobs=(n_jobs, None),
+        )
+    model = Model(estimator, max_rows, seed, scoring, n_jobs)
 
     def learn(candidates: Candidates) -> Learning[pl.DataFrame]:
         c = by_name(candidates)
-        rows = yield from model.rows(c._replace(folds=None))
-        return score_table(c.columns, model.importances(rows), rows=len(rows.y))
+        rows = yield from model.rows(c, ordered=ordered)
+        if method == "fitted":
+            return score_table(c.columns, model.importances(rows), rows=len(rows.y))
+        losses = EstimatorScorer(model, rows).losses_from_shuffles(repeats)
+        return score_table(c.columns, losses.mean(0), std=losses.std(0), rows=len(rows.y))
 
-    return Measure(learn)
+    return Measure(learn, folds=None if method == "fitted" else cv)
 
 
 @selection

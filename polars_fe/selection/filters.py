@@ -108,7 +108,7 @@ def keep_best(
             faults.append((rank > best, f"not among the best {percentile}%"))
         return verdicts(table, faults, "among the best")
 
-    return Choice(choose, measure.suits, measure.supervised)
+    return Choice(choose, measure.suits, measure.supervised, measure.folds)
 
 
 def _reaches(scores: Array, threshold: float, better: Better) -> Array:

@@ -52,12 +52,15 @@ class Measure:
         Which scores come first; "larger" ignores the sign.
     supervised
         Whether it reads the target. `score` sets it, from the signature.
+    folds
+        A count of folds, or the name of the column of their labels.
     """
 
     learn: Callable[[Candidates], Learning[pl.DataFrame]]
     suits: Suits = exprs.is_number
     better: Better = "higher"
     supervised: bool = False
+    folds: int | str | None = None
 
     def table(self, candidates: Candidates) -> Learning[pl.DataFrame]:
         """The ranked scores."""
@@ -98,7 +101,10 @@ def score(define: Callable[P, Measure]) -> Score[P]:
             source = weighted_source(frame, weight, target)
             columns = columns_of(source.schema, options["columns"], defined.suits, target, weight)
             y = None if target is None else ColumnNode(target, source.schema[target], source=True)
-            return source.learn(defined.table(Candidates(columns, y, task)))
+            candidates = Candidates(columns, y, task)
+            return source.learn(
+                defined.table(_with_folds(candidates, defined.folds, source.schema))
+            )
 
     first = inspect.Parameter("frame", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation="Frame")
     public.__signature__ = signature.replace(  # type: ignore[attr-defined]
@@ -106,6 +112,18 @@ def score(define: Callable[P, Measure]) -> Score[P]:
     )
     _DEFINITIONS[public] = measure
     return public
+
+
+def _with_folds(c: Candidates, folds: int | str | None, schema: Schema) -> Candidates:
+    """A column of fold labels is no candidate."""
+    if not isinstance(folds, str):
+        return c._replace(folds=folds)
+    if folds not in schema:
+        raise no_such_column(folds, schema)
+    if c.target and folds == c.target.name:
+        raise FeatureError(f"the folds can't be the target, got {folds!r}")
+    labels = ColumnNode(folds, schema[folds], source=True)
+    return c._replace(columns=[x for x in c.columns if x.name != folds], folds=labels)
 
 
 def measure_of(function: Callable[..., Any]) -> Measure | None:

@@ -90,6 +90,11 @@ class EstimatorScorer:
         splits = [*rows.splits, (np.arange(len(rows.y)), None)]
         return self._in_parallel(work, ([partial(_refit, self.model, rows, *s)] for s in splits))
 
+    def losses_from_shuffles(self, repeats: int) -> Array:
+        """How far each held-out score falls when a column is shuffled: `[shuffle, column]`."""
+        jobs = ((self.model, self.rows, fold, repeats) for fold in range(len(self.rows.splits)))
+        return np.concatenate(self._in_parallel(_losses_from_shuffles, jobs))
+
     def _in_parallel(self, work: Callable[..., T], jobs: Iterable[Sequence[Any]]) -> list[T]:
         parallel = sklearn("utils.parallel")
         with self.model.running(self.rows):
@@ -104,6 +109,27 @@ def _part(rows: Rows, chosen: Array) -> tuple[Array, Array, Array | None]:
 def _fold_scores(model: Model, rows: Rows) -> Array:
     parts = ((_part(rows, train), _part(rows, test)) for train, test in rows.splits)
     return np.array([model.score(model.fitted(*train), *test) for train, test in parts])
+
+
+def _losses_from_shuffles(model: Model, rows: Rows, fold: int, repeats: int) -> Array:
+    # In sorted rows, the shuffles are the same for any order of the input.
+    keys = np.vstack([*([] if rows.weights is None else [rows.weights]), rows.x.T])
+    classes = np.unique(rows.y, return_inverse=True)[1]
+    train, test = (own[np.lexsort([*keys[:, own], classes[own]])] for own in rows.splits[fold])
+    fitted, (x, y, weights) = model.fitted(*_part(rows, train)), _part(rows, test)
+    whole, scores = model.score(fitted, x, y, weights), np.empty((repeats, x.shape[1]))
+    random = np.random.default_rng([model.seed, fold])
+    for repeat in range(repeats):
+        # A heavy row stands for many, so its values must turn up as often.
+        if weights is None:
+            donors = random.permutation(len(x))
+        else:
+            donors = random.choice(len(x), len(x), p=weights / weights.sum())
+        for column, values in enumerate(rows.x[test].T):
+            x[:, column] = values[donors]
+            scores[repeat, column] = model.score(fitted, x, y, weights)
+            x[:, column] = values
+    return np.asarray(_all_scored(np.array([whole])) - _all_scored(scores))
 
 
 def _refit(
