@@ -56,6 +56,10 @@ class Expression:
         return made
 
     @property
+    def place(self) -> str:
+        return self.text
+
+    @property
     def schema(self) -> dict[str, pl.DataType]:
         return {node.name: node.dtype for node in self.inputs}
 

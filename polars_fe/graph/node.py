@@ -82,6 +82,10 @@ class Origin(Protocol):
     def inputs(self) -> Sequence[ColumnNode]: ...
 
     @property
+    def place(self) -> str:
+        """How an error names it."""
+
+    @property
     def wave(self) -> int:
         """How many transforms, one after another, must learn before the node can be computed."""
 

@@ -15,8 +15,8 @@ from polars_fe.graph.node import ROW_NUMBER, Block, ColumnNode, Form, Formula
 from polars_fe.graph.stages import Layers, Query, Stack, Stage
 
 _WAYS_TO_FEWER = (
-    "only `to_sparse`, and `keep_best` by `chi2`, `anova_f` or `variance`, take more. Use those, "
-    "or ask for fewer with `max_words` or `group_rare`"
+    "only `to_sparse`, and `keep_best` by `anova_f`, `variance` or `chi2` on counts, take more. "
+    "Use those, or ask for fewer with `max_words` or `group_rare`"
 )
 # Nodes that have one template, each with its block.
 _Stackable = list[tuple[ColumnNode, Block]]
@@ -111,7 +111,7 @@ class Plan:
         blocks = ((x.origin, x.definition.block) for x in self._depths if x.definition and x.origin)
         widths = Counter(origin for origin, block in blocks if block and block.bag)
         for origin, width in widths.items():
-            with blaming(f"column {origin.inputs[0].name!r}"):
+            with blaming(origin.place):
                 checks.output_width(width, _WAYS_TO_FEWER)
 
     @cached_property

@@ -12,9 +12,9 @@ from polars_fe.core.step import Candidates
 from polars_fe.numerics import Array
 from polars_fe.numerics.spread import Spread
 from polars_fe.selection.score import Measure, score, score_table
-from polars_fe.stats.base import Learning, ask
+from polars_fe.stats.base import Learning
 from polars_fe.stats.moments import Moments
-from polars_fe.stats.tallies import for_numpy
+from polars_fe.stats.sparse import ask_by_column
 from polars_fe.stats.target import Task, learn_classes
 from polars_fe.stats.weights import check_enough_weight
 
@@ -34,7 +34,7 @@ class Separation(NamedTuple):
 
 def separation(c: Candidates) -> Learning[Separation]:
     y, classes = yield from learn_classes(c.target, c.task)
-    by_class = yield from ask(Moments(len(classes)), *map(for_numpy, c.columns), target=y)
+    by_class = yield from ask_by_column(Moments(len(classes)), c.columns, y)
     yield from check_enough_weight(y, by_class.weight.sum(0).max(), len(classes))
     m = Spread(*(field.T for field in by_class))
     largest = m.weight.argmax(1)[:, None]

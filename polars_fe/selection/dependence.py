@@ -34,7 +34,7 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats.base import Learning, ask, both, with_nans
+from polars_fe.stats.base import Learning, both, with_nans
 from polars_fe.stats.contingency import (
     Labels,
     as_quantity,
@@ -46,7 +46,7 @@ from polars_fe.stats.contingency import (
 )
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.moments import ClassTotals
-from polars_fe.stats.tallies import for_numpy
+from polars_fe.stats.sparse import ask_by_column
 from polars_fe.stats.target import Task, learn_classes, learn_target, positive_class
 from polars_fe.stats.weights import check_enough_weight
 
@@ -138,7 +138,7 @@ def chi2(
 
 def _test_of_counts(c: Candidates) -> Learning[tuple[Array, Array, Array]]:
     y, classes = yield from learn_classes(c.target, c.task)
-    totals = yield from ask(ClassTotals(len(classes)), *map(for_numpy, c.columns), target=y)
+    totals = yield from ask_by_column(ClassTotals(len(classes)), c.columns, y)
     if (least := totals.least[0]).any():
         raise FeatureError(
             f"column {c.columns[least.argmin()].name!r}: counts can't be negative; "

@@ -12,12 +12,13 @@ from polars_fe.numerics import Array
 from polars_fe.selection.score import Measure, any_type, each_column, score, score_table
 from polars_fe.stats.base import Learning, ask
 from polars_fe.stats.moments import Moments
+from polars_fe.stats.sparse import ask_by_column
 from polars_fe.stats.tallies import Deviations, Missing, for_numpy
 
 
 def standard_deviations(c: Candidates) -> Learning[Array]:
     """NaN for a column with no values."""
-    spread = yield from ask(Moments(), *map(for_numpy, c.columns))
+    spread = yield from ask_by_column(Moments(), c.columns)
     return np.where(spread.weight[0] > 0, spread.std[0], np.nan)
 
 

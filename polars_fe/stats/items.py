@@ -28,7 +28,7 @@ class ItemCounts(Counts):
     def summarize(self, batch: Batch) -> Tables:
         columns = [s.alias(key) for s, key in zip(batch.values, self.keys, strict=True)]
         weight = [] if batch.weight is None else [batch.weight.alias("weight")]
-        parts = [part for _, part in text_slices(_polars.frame_of([*columns, *weight]))]
+        parts = text_slices(_polars.frame_of([*columns, *weight]))
         tables: Iterable[Tables] = batch.map(partial(self._of_part, batch.room is None), parts)
         return reduce(self.merge, tables)
 

@@ -10,11 +10,11 @@ from polars_fe import exprs
 _MOST_TEXT_BYTES = 1 << 20
 
 
-def text_slices(frame: pl.DataFrame, most_rows: int = 1 << 18) -> list[tuple[int, pl.DataFrame]]:
-    """Each slice with the number of its first row. A frame with no rows gives one."""
+def text_slices(frame: pl.DataFrame, most_rows: int = 1 << 18) -> list[pl.DataFrame]:
+    """A frame with no rows gives one."""
     if frame.height <= 1:
-        return [(0, frame)]
+        return [frame]
     texts = (exprs.plainly_named(s) for s in frame if s.dtype == pl.String)
     size = sum(int(s.str.len_bytes().cast(pl.Int64).sum()) for s in texts)
     step = max(min(frame.height * _MOST_TEXT_BYTES // (size + 1), most_rows), 1)
-    return [(start, frame.slice(start, step)) for start in range(0, frame.height, step)]
+    return list(frame.iter_slices(step))

@@ -16,6 +16,7 @@ from polars_fe.core.rule import Outputs, Rule, always, from_data
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.bag import Bag
 from polars_fe.graph.family import Family, Member
 from polars_fe.graph.lowering import gather, look_up
 from polars_fe.graph.node import conversion_of
@@ -81,7 +82,6 @@ def _too_many(max_categories: int) -> str:
 def _checked(categories: pl.Series, max_categories: int) -> Learned:
     if categories.count() > max_categories:
         raise LimitError(_too_many(max_categories))
-    checks.output_width(len(categories), "use `group_rare` first")
     if categories.has_nulls() and "missing" in labels_of(categories).to_list():
         raise FeatureError(
             "its missing values and one of its categories would share a column; use `impute` or "
@@ -169,9 +169,8 @@ def one_hot(
         # Every output reads the codes, so the narrower they are, the faster.
         narrow = pl.UInt8() if len(kept) < 256 else pl.UInt32()
         code = p.look_up(as_learned(x, p.dtype, p), p.dtype, kept).fill_null(len(kept)).cast(narrow)
-        return Family(
-            names, pl.when(x.is_not_null()).then(code) if keeps_nulls else code, indicator, narrow
-        )
+        code = pl.when(x.is_not_null()).then(code) if keeps_nulls else code
+        return Family(names, code, indicator, narrow, Bag(len(names), kind))
 
     def invert(outputs: Mapping[str, pl.Expr], p: Params) -> pl.Expr:
         names = _column_names(p)
@@ -238,20 +237,23 @@ def multi_hot(
         return _checked(known, max_categories)
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
-        # Fold each list into words of 64 bits once, so that no output has to search it.
         item = _item_type(p.dtype)
         place = look_up(as_learned(pl.element(), item, p), item, p.table["category"])
         places = p.compute_once(x.list.eval(place).list.unique())
-        names, outputs = _column_names(p), []
-        for start in range(0, len(names), 64):
-            part = names[start : start + 64]
-            bits = pl.Series([0] * start + [1 << i for i in range(len(part))], dtype=pl.UInt64)
-            word = p.compute_once(places.list.eval(gather(bits, pl.element())).list.sum())
-            outputs += [
-                (name, ((word & pl.lit(1 << i, pl.UInt64)) > 0).cast(kind))
-                for i, name in enumerate(part)
-            ]
-        return outputs
+        names = _column_names(p)
+
+        # Fold each list into words of 64 bits once, so that no output has to search it.
+        @cache
+        def word(start: int) -> pl.Expr:
+            bits = pl.Series([1 << i for i in range(64)], dtype=pl.UInt64)
+            bit = pl.element().cast(pl.Int64) - start
+            bit = pl.when(bit >= 0).then(bit) if start else pl.element()
+            return p.compute_once(places.list.eval(gather(bits, bit)).list.sum())
+
+        def member(_: pl.Expr, at: int) -> pl.Expr:
+            return ((word(at - at % 64) & pl.lit(1 << at % 64, pl.UInt64)) > 0).cast(kind)
+
+        return Family(names, places, member, bag=Bag(len(names), kind))
 
     return Rule(
         apply, learn, None, _as_items, always(kind), from_data, replaces=not keep, any_type=True

@@ -101,7 +101,7 @@ def count_words(
 
     The vocabulary is the `max_words` most used words that occur in at least `min_frequency` texts,
     or in that share of them if it is a float; groups of `.over` share it. With `max_words=None` it
-    may be of any size. Other words are ignored, and a missing text gives
+    may be of any size, for `fitted.to_sparse`. Other words are ignored, and a missing text gives
     nulls. `keep=True` keeps the input.
 
     >>> df = pl.DataFrame({"note": ["Late, very late", "on time"]})
@@ -200,6 +200,3 @@ def tf_idf(
     return Rule(
         apply, learn, takes=as_text, gives=always(pl.Float64), names=from_data, replaces=not keep
     )
-
-
-WordCounts = ItemCounts
