@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar, overload
+from typing import Any, TypeGuard, TypeVar, overload
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ import polars as pl
 from polars_fe import _polars, exprs, storage
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
+from polars_fe.export.row import RowFunction, row_function
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
 from polars_fe.graph import Form, sources_of
 from polars_fe.graph.lowering import LONG_ROWS
@@ -30,6 +32,7 @@ F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])
 
 _MOST_SCHEMAS = 16
+_PLAIN = frozenset({float, int, bool, str, type(None), dt.date, dt.datetime})
 
 
 class FittedPipeline:
@@ -114,6 +117,22 @@ class FittedPipeline:
             )
             return self._compiled(frame.columns, frame.dtypes, form, stacking).run(frame)
 
+    def transform_row(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """The features of one new row, in microseconds: a dict of `columns`, with None for null.
+
+        It takes plain Python or JSON values, and gives what `transform` does with
+        `training=False`. The first call generates the code. Threads may share the pipeline.
+
+        >>> fitted = fe.min_max("x").fit(pl.DataFrame({"x": [0.0, 10.0]}))
+        >>> fitted.transform_row({"x": 5})
+        {'x': 0.5}
+        """
+        return self._row_function(row)
+
+    @cached_property
+    def _row_function(self) -> RowFunction:
+        return row_function(self.state, _row_in_polars)
+
     def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""
         schema = frame.collect_schema()
@@ -172,12 +191,14 @@ class FittedPipeline:
         """
         with blaming("to_numpy"):
             kind = _float_type(dtype)
-        for name, value in self._features.items():
-            if not exprs.is_number(value.dtype) and value.dtype not in (pl.Null, pl.Enum):
-                raise FeatureError(
-                    f"to_numpy: column {name!r} must be encoded, dropped or passed through, since "
-                    f"it holds no numbers, got {value.dtype}"
-                )
+            self._check_numbers()
+        if _is_plain_row(frame) and not training:
+            # Whatever is wrong with it, the way for frames says so.
+            with suppress(KeyError, TypeError, ValueError):
+                self._out_of_fold(training)
+                row = self.transform_row(frame)
+                row.update((name, codes[row[name]]) for name, codes in self._code_tables.items())
+                return np.array([list(row.values())], str(kind).lower())
         result = self.transform(frame, training=training)
         transformed, is_lazy = result.lazy(), isinstance(result, pl.LazyFrame)
         with blaming("to_numpy"):
@@ -199,6 +220,26 @@ class FittedPipeline:
                     f"column {odd[0]!r} was fitted as numbers, got {table[odd[0]].dtype}"
                 )
             return table.cast(kind).to_numpy(writable=True)
+
+    def _check_numbers(self) -> None:
+        for name, dtype in self._not_numbers.items():
+            raise FeatureError(
+                f"column {name!r} must be encoded, dropped or passed through, since "
+                f"it holds no numbers, got {dtype}"
+            )
+
+    @cached_property
+    def _not_numbers(self) -> dict[str, pl.DataType]:
+        dtypes = ((name, node.dtype) for name, node in self._features.items())
+        return {n: t for n, t in dtypes if not exprs.is_number(t) and t not in (pl.Null, pl.Enum)}
+
+    @cached_property
+    def _code_tables(self) -> dict[str, dict[str | None, int | None]]:
+        return {
+            name: {None: None, **{text: code for code, text in enumerate(node.dtype.categories)}}
+            for name, node in self._features.items()
+            if isinstance(node.dtype, pl.Enum)
+        }
 
     def _codes(self, name: str) -> pl.Expr:
         x, fitted = exprs.column(name), self._features[name]
@@ -239,6 +280,25 @@ def _float_type(dtype: Any) -> pl.DataType:
             if kind == dtype or np.dtype(dtype) == name:
                 return kind
     raise FeatureError(f"`dtype` must be float64 or float32, which hold NaN, got {dtype!r}")
+
+
+def _is_plain_row(frame: object) -> TypeGuard[dict[str, Any]]:
+    return type(frame) is dict and bool(frame) and _PLAIN.issuperset(map(type, frame.values()))
+
+
+def _row_in_polars(state: State) -> RowFunction:
+    fitted = FittedPipeline(state)
+    # Other columns would only vary the schema, which is slow. Those named like outputs must raise.
+    read = {*fitted.required_columns, *(state.outputs.keys() - state.sources.keys())}
+
+    def transform_row(row: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(row, Mapping):
+            raise FeatureError(f"transform_row: `row` must be a dict, got {type(row).__name__}")
+        cells = {name: cell for name, cell in row.items() if name in read} or {"#none": None}
+        result = fitted.transform([cells], training=False).row(0, named=True)  # type: ignore[call-overload]
+        return {name: result[name] for name in state.features}
+
+    return transform_row
 
 
 def _unpickled(document: Any) -> FittedPipeline:
