@@ -45,6 +45,8 @@ class Members(Sequence[Formula]):
     def __init__(self, family: Family, builder: Builder) -> None:
         self.family, self._builder = family, builder
         self.shared = builder.node(family.shared, family.dtype)
+        # A member may add nodes, which must be the same each time that it is asked for.
+        self._formulas: dict[int, Formula] = {}
         width = len(family.names)
         template: Template | Bag | None = family.bag
         if family.dtype is not None and width <= _MOST_STACKED:
@@ -56,7 +58,9 @@ class Members(Sequence[Formula]):
         return len(self.family.names)
 
     def __getitem__(self, at: int) -> Formula:  # type: ignore[override]
-        return self._builder.formula(self.family.member(self.shared.ref, at))
+        if at not in self._formulas:
+            self._formulas[at] = self._builder.formula(self.family.member(self.shared.ref, at))
+        return self._formulas[at]
 
 
 class BagColumns(NamedTuple):

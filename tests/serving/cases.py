@@ -29,6 +29,19 @@ _MOMENTS = [
     ]
 ]  # fmt: skip
 
+# The transforms of the catalogue that every target must translate. The others are tried too.
+EVERYWHERE = {
+    "mark_missing", "is_missing", "impute", "winsorize", "clip_iqr", "clip_std", "log", "log1p",
+    "sqrt", "square", "reciprocal", "box_cox", "yeo_johnson", "quantile_transform", "min_max",
+    "standardize", "robust_scale", "max_abs", "bin_uniform", "bin_quantile", "bin_kmeans",
+    "spline", "categorical", "impute mean", "impute mode", "impute constant", "power",
+    "quantile_transform normal", "normalize", "binarize", "bin_edges", "bin_by_target",
+    "bin_by_target special", "bin_by_target text", "one_hot", "ordinal", "group_rare",
+    "frequency_encode", "target_encode", "woe_encode", "polynomial", "interactions", "date_parts",
+    "cyclic", "aggregate", "pca", "lda",
+    *catalogue.SELECTIONS,
+}  # fmt: skip
+
 
 class Case(NamedTuple):
     fitted: fe.FittedPipeline

@@ -14,9 +14,6 @@ from tests import catalogue
 from tests.serving import cases
 from tests.serving.cases import assert_agree, expected_of
 
-# The steps of the catalogue that leave some of their work to Polars.
-IN_POLARS = {"multi_hot", "count_words", "tf_idf", "to_number", "to_datetime", "clean_text"}
-
 
 @pytest.fixture
 def transforms(monkeypatch):
@@ -47,7 +44,7 @@ def check(case, transforms=None):
 @pytest.mark.parametrize("name", catalogue.STEPS)
 def test_the_catalogue(name, transforms):
     for case in cases.variants(name):
-        check(case, None if name in IN_POLARS else transforms)
+        check(case, transforms if name in cases.EVERYWHERE else None)
 
 
 @pytest.mark.parametrize("family", cases.EXPRESSIONS)
