@@ -110,3 +110,13 @@ def test_each_group_has_its_own_rows(step):
         alone = step.fit(LOANS.filter(g=group), target="y").bins
         assert_same(table.filter(group=group).drop("group"), alone)
     assert table.filter(pl.col("group").is_null())["count"].sum() == len(LOANS)
+
+
+def test_bins_are_followed_through_casts_and_new_names():
+    spaced = BINNERS["numbers"].cast(pl.Int8).alias("my x")
+    expected = BINNERS["numbers"].alias("my_x").fit(LOANS, target="y").bins
+    for steps in (
+        [fe.safe_names(), fe.woe_encode("my_x")],
+        [fe.woe_encode("my x"), fe.safe_names()],
+    ):
+        assert_same(fe.Pipeline(spaced, *steps).fit(LOANS, target="y").bins, expected)

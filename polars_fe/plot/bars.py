@@ -64,7 +64,7 @@ def scores(table: pl.DataFrame, *, top: int = 30) -> alt.LayerChart:
     )
     chart = alt.layer(
         base.mark_bar().encode(
-            x=alt.X("length:Q", title="score", axis=alt.Axis(grid=False)),
+            x=alt.X("length:Q", title="score", axis=alt.Axis(grid=False, tickCount=6)),
             color=color,
             tooltip=["feature:N", "score:N"],
         ),

@@ -178,7 +178,7 @@ def _places(rows: pl.DataFrame, axis: alt.Axis | None = None) -> alt.X:
 
 
 def _levels(
-    rows: pl.DataFrame, title: str, overall: float, *, joined: bool, format: str = ",.4~g"
+    rows: pl.DataFrame, title: str, overall: float, *, joined: bool, format: str = ",.4~r"
 ) -> Any:
     """A point for each row's `value`, and a dashed line at the overall one."""
     base = chart_of(rows).transform_filter("isValid(datum.value)").encode(x=_places(rows))

@@ -27,16 +27,13 @@ _KEYS = ["group", "bin"]
 class Card(NamedTuple):
     """One feature: its binner, its `woe_encode`, or both."""
 
+    feature: str
     cut: Operation | None
     encoder: Operation | None
 
     @property
     def steps(self) -> list[Operation]:
-        return [each for each in self if each]
-
-    @property
-    def feature(self) -> str:
-        return self.steps[-1].outputs[0].name
+        return [each for each in (self.cut, self.encoder) if each]
 
     def table(self) -> pl.DataFrame:
         """The columns of `MEANINGS` and the figures. `group` is a name, as in `params`."""
@@ -73,11 +70,19 @@ def cards(state: State) -> Iterator[Card]:
         if each.spec.call.name == "woe_encode"
     }
     read = set(encoded.values())
+    renamed = {
+        old: new
+        for each in operations
+        if each.spec.call.name == "renamed"
+        for old, new in zip(each.inputs, each.outputs, strict=True)
+    }
     for each in operations:
-        if each in encoded:
-            yield Card(encoded[each], each)
-        elif each not in read and each.outputs and binner_of(each.outputs[0]):
-            yield Card(each, None)
+        last = each.outputs[0] if each.outputs else None
+        is_binner = last is not None and binner_of(last) is each
+        if last and (each in encoded or (is_binner and each not in read)):
+            while last in renamed:
+                last = renamed[last]
+            yield Card(last.name, encoded.get(each, each), each if each in encoded else None)
 
 
 def bins(state: State) -> pl.DataFrame:

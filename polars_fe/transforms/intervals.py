@@ -43,11 +43,14 @@ def intervals(edges: Sequence[float], right_closed: bool) -> list[str]:
 
 
 def binner_of(x: ColumnNode) -> Operation | None:
-    """The operation that made the column, if it holds bins."""
+    """The operation that made the column, if it holds bins, perhaps renamed or as other numbers."""
     cut = x.definition
-    if not (isinstance(cut, Operation) and cut.spec.call.name in _BINNERS):
+    if not isinstance(cut, Operation):
         return None
-    return cut
+    name, source = cut.spec.call.name, cut.inputs[0]
+    if name == "renamed" or (name == "cast" and x.dtype.is_numeric() and source.dtype.is_numeric()):
+        return binner_of(source)
+    return cut if name in _BINNERS else None
 
 
 def meanings(cut: Operation) -> pl.DataFrame:
@@ -78,7 +81,7 @@ def _merged_meanings(table: pl.DataFrame, unseen: pl.Series) -> pl.DataFrame:
     rest = pl.when(values.list.len() > _NAMED_CATEGORIES).then(pl.format("{} more", more))
     others = pl.when(pl.col("bin") == pl.lit(unseen).gather("group")).then(pl.lit("(unseen)"))
     named = values.list.head(_NAMED_CATEGORIES).list.join(", ")
-    label = pl.concat_str(named, rest, others, separator=", ", ignore_nulls=True)
+    label = pl.concat_str(others, named, rest, separator=", ", ignore_nulls=True)
     by_bin = _polars.group_by(table.drop_nulls("bin"), ["group", "bin"])
     bins = by_bin.agg(values=pl.col("category").sort()).sort("group", "bin")
     blank = pl.lit(None, pl.Float64)
@@ -90,7 +93,7 @@ def _merged_meanings(table: pl.DataFrame, unseen: pl.Series) -> pl.DataFrame:
 def with_intervals(table: pl.DataFrame, x: ColumnNode, groups: Groups | None) -> pl.DataFrame:
     """Add `interval` to a table of `group` and `category`, if `x` holds the codes of bins."""
     cut = binner_of(x)
-    if cut is None or x.dtype != pl.UInt32 or cut.groups not in (None, groups):
+    if cut is None or not x.dtype.is_numeric() or cut.groups not in (None, groups):
         return table
     texts = {
         (group, code): text for group, code, text in meanings(cut)["group", "bin", "label"].rows()

@@ -12,6 +12,7 @@ from polars_fe.core.data import Data
 from polars_fe.core.learned import Learned, Params
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.lowering import positions
 from polars_fe.numerics import Array
 from polars_fe.stats.base import Learning, no_values
 from polars_fe.stats.counts import RowCounts, count
@@ -34,16 +35,34 @@ def learn_merged(data: Data, search: BinSearch, special: Sequence[str]) -> Learn
     overall = sums[:, 0, bounds[-2] :]
     yield from check_enough_weight(data.x, search.outcome.rows(overall).sum())
     yield from _refuse_heavy_identifiers(data.x, search, overall)
-    tables, unseen = [], np.full(data.size, -1)
+    # Each category's place among the special values, which missing follows; -1 for the others.
+    apart = pl.Series([*special, None], dtype=pl.String)
+    places = positions(categories, apart).cast(pl.Int64).fill_null(-1).to_numpy()
+    names, tables, unseen = pl.concat([categories, apart]), [], np.full(data.size, -1)
     for group, (start, stop) in enumerate(pairwise(bounds)):
-        own = categories[int(start) : int(stop)]
-        if (own.count() > own.is_in(special).sum()) or group == data.size - 1:
-            table, unseen[group] = _table(own, sums[:, 0, start:stop], search, special)
-            tables.append(table.select(pl.lit(group, pl.UInt32).alias("group"), pl.all()))
-    unseen_bin = pl.Series(np.where(unseen < 0, unseen[-1], unseen).astype(np.uint32))
-    return Learned(
-        with_overall(pl.concat(tables, how="vertical_relaxed"), data.size), unseen_bin=unseen_bin
-    )
+        own, own_sums = places[start:stop], sums[:, 0, start:stop]
+        plain, others = np.flatnonzero(own < 0), np.flatnonzero(own >= 0)
+        if not len(plain) and group < data.size - 1:
+            continue
+        bins, unseen[group] = _merged(own_sums[:, plain], search) if len(plain) else (plain, 0)
+        # A special value has a row even if the data lacks it.
+        rest = np.zeros((len(sums), len(special) + (len(special) in own)))
+        rest[:, own[others]] = own_sums[:, others]
+        codes = np.r_[bins, bins.max(initial=0) + 1 + np.arange(len(special))].astype(np.uint32)
+        rows = np.r_[start + plain, len(categories) + np.arange(rest.shape[1])]
+        totals = search.totals(np.hstack([own_sums[:, plain], rest]))
+        columns = {
+            "group": np.full(len(rows), group, np.uint32),
+            "category": names[rows],
+            "bin": pl.Series(codes).append(
+                pl.Series([None] * (len(rows) - len(codes)), dtype=pl.UInt32)
+            ),
+            **{f"_{name}": values for name, values in totals.items()},
+        }
+        tables.append(pl.DataFrame(columns))
+    table = with_overall(pl.concat(tables, how="vertical_relaxed"), data.size)
+    unseen = np.where(unseen < 0, unseen[-1], unseen)
+    return Learned(table, unseen_bin=pl.Series(unseen.astype(np.uint32)))
 
 
 def merged_code(x: pl.Expr, p: Params) -> pl.Expr:
@@ -69,28 +88,6 @@ def _refuse_heavy_identifiers(x: ColumnNode, search: BinSearch, sums: Array) -> 
 
 def _is_rare(n: Array) -> Array:
     return np.asarray(n < min(_LEAST_ROWS, max(_LEAST_SHARE * n.sum(), 2)))
-
-
-def _table(
-    categories: pl.Series, sums: Array, search: BinSearch, special: Sequence[str]
-) -> tuple[pl.DataFrame, int]:
-    is_plain = (~categories.is_in(special)).fill_null(False).to_numpy()
-    plain = np.flatnonzero(is_plain)
-    bins, unseen = _merged(sums[:, plain], search) if len(plain) else (plain, 0)
-    apart = dict(zip(categories.filter(~is_plain), np.flatnonzero(~is_plain), strict=True))
-    gap = [apart[None]] if None in apart else []
-    # A last column of zeros stands for a special value that no row holds.
-    order = np.r_[plain, [apart.get(value, -1) for value in special], gap].astype(int)
-    totals = search.totals(np.pad(sums, ((0, 0), (0, 1)))[:, order])
-    first = bins.max(initial=0) + 1
-    names = pl.Series([*special, *[None] * len(gap)], dtype=pl.String)
-    codes = np.concatenate([bins, first + np.arange(len(special))])
-    columns = {
-        "category": categories.gather(plain).append(names),
-        "bin": pl.Series(codes.astype(np.uint32)).extend_constant(None, len(gap)),
-        **{f"_{name}": values for name, values in totals.items()},
-    }
-    return pl.DataFrame(columns), unseen
 
 
 def _merged(sums: Array, search: BinSearch) -> tuple[Array, int]:
