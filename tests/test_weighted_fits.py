@@ -321,6 +321,8 @@ def test_a_scorecard_shows_fractional_counts():
         fe.group_rare("c", min_frequency=0.1),
         fe.group_rare("c", max_categories=4),
         fe.impute("c", "mode"),
+        fe.drop_missing(0.5),
+        fe.drop_constant(0.1),
     ],
     ids=str,
 )

@@ -89,6 +89,15 @@ def test_a_tie_is_found_among_many_inexact_weights(offset):
     assert source.scans == 2
 
 
+def test_a_heavy_row_that_the_sample_misses_costs_few_scans():
+    frame = pl.DataFrame({"x": np.arange(500_000.0), "w": 1.0})
+    frame[400_001, "w"] = 1e6
+    source = Counted(frame)
+    with limited(HELD_VALUES=200_000, HELD_VALUES_PER_COLUMN=1):
+        assert bounds(source.scan(), (0, 0.5)).tolist() == [[0, 400_001]]
+    assert source.scans <= 5
+
+
 @pytest.mark.parametrize("kind", VALUES)
 def test_a_long_column_equals_numpy(kind):
     random = np.random.default_rng(0)

@@ -14,6 +14,7 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.numerics.ties import rounded
 from polars_fe.scan.source import Source
 from polars_fe.selection.cells import Cells, learn_cells
 from polars_fe.selection.score import (
@@ -22,7 +23,6 @@ from polars_fe.selection.score import (
     each_column,
     is_plain,
     ranked,
-    rounded,
     score_table,
     weighted_source,
 )

@@ -14,12 +14,12 @@ from polars_fe.errors import blaming
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import lasso
 from polars_fe.numerics.least_squares import TIED, first_best
+from polars_fe.numerics.ties import rounded
 from polars_fe.selection.estimators import MAX_ROWS, Model
 from polars_fe.selection.score import (
     Measure,
     check_types,
     refuse_unused,
-    rounded,
     score,
     score_table,
 )

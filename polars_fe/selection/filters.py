@@ -17,6 +17,7 @@ from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.numerics.ties import reaches
 from polars_fe.selection.score import (
     Better,
     Measure,
@@ -25,7 +26,6 @@ from polars_fe.selection.score import (
     is_plain,
     measure_of,
     merit,
-    rounded,
     score_table,
 )
 from polars_fe.selection.spread import missing_shares, standard_deviations
@@ -112,7 +112,7 @@ def keep_best(
 
 
 def _reaches(scores: Array, threshold: float, better: Better) -> Array:
-    return rounded(merit(scores, better)) >= rounded(merit(np.array([float(threshold)]), better))
+    return reaches(merit(scores, better), merit(np.array(float(threshold)), better).item())
 
 
 def _p_values(table: pl.DataFrame) -> Array:
@@ -229,7 +229,10 @@ def drop_missing(threshold: float, *, columns: Columns | None = None) -> Choice:
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         table = yield from missing_shares(c)
-        fault = table["score"].to_numpy() >= threshold, f"{threshold} or more of it is missing"
+        fault = (
+            reaches(table["score"].to_numpy(), threshold),
+            f"{threshold} or more of it is missing",
+        )
         return verdicts(table, [fault], f"less than {threshold} of it is missing")
 
     return Choice(Measure(learn, any_type, "lower").table, any_type, supervised=False)
@@ -258,7 +261,7 @@ def drop_constant(max_share: float = 1, *, columns: Columns | None = None) -> Ch
 
     def learn(c: Candidates) -> Learning[pl.DataFrame]:
         shares = np.array((yield from each_column(c.columns, top_share)))
-        fault = shares >= max_share, f"one value fills {max_share:.4g} of the rows or more"
+        fault = reaches(shares, max_share), f"one value fills {max_share:.4g} of the rows or more"
         table = verdicts(score_table(c.columns, shares), [fault], "it varies")
         return table.with_columns(pl.Series("_merit", -np.nan_to_num(shares)))
 

@@ -10,9 +10,10 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.step import Candidates, Choice, selection
 from polars_fe.numerics import Array
 from polars_fe.numerics.least_squares import ALIASED
+from polars_fe.numerics.ties import rounded
 from polars_fe.selection.anova import anova_f
 from polars_fe.selection.correlation import f_regression
-from polars_fe.selection.score import check_types, measure_of, rounded, score_table
+from polars_fe.selection.score import check_types, measure_of, score_table
 from polars_fe.stats.base import Learning, both
 from polars_fe.stats.contingency import where_target
 from polars_fe.stats.cross_products import pairwise_correlations

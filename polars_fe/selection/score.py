@@ -25,6 +25,7 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.numerics.ties import rounded as rounded
 from polars_fe.scan.source import Source
 from polars_fe.scan.streamed import source_of
 from polars_fe.stats.base import Learning, together
@@ -34,9 +35,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Suits: TypeAlias = Callable[[pl.DataType], bool]
 Better: TypeAlias = Literal["higher", "lower", "larger"]
-
-# Scores that agree in this many bits are tied, so that rounding doesn't decide a rank.
-_TIED_BITS = 36
 
 
 @dataclass(frozen=True)
@@ -216,13 +214,6 @@ def score_table(
     """One row per column. Each of `others` has a value per column, or one for all."""
     names = pl.Series("feature", [x.name for x in columns], pl.String)
     return pl.DataFrame({"feature": names, "score": np.asarray(scores, float), **others})
-
-
-def rounded(values: Array) -> Array:
-    """The values without their last bits, so that those equal up to rounding compare equal."""
-    fractions, exponents = np.frexp(values)
-    result: Array = np.ldexp(np.rint(np.ldexp(fractions, _TIED_BITS)), exponents - _TIED_BITS)
-    return result
 
 
 def merit(scores: Array, better: Better) -> Array:

@@ -2,8 +2,8 @@
 
 A scan weighs the values at some edges and between them, and holds those in the watched cells. Edges
 and values that were all held are *points* of known weight; any other cell is a lump. A level is
-settled when it falls on points. Otherwise the sample cuts its lump into finer cells, and tells
-which of them to watch. Chance affects only the number of scans, never the result.
+settled when it falls on points. Otherwise the sample tells where in its lump to watch, and may
+cut it into finer cells. Chance affects only the number of scans, never the result.
 
 With groups, a key is the complex number `group + value * i`. Each group opens with an edge at minus
 infinity, so no cell spans two.
@@ -44,6 +44,8 @@ from polars_fe.stats.held import Held
 _COST_OF_A_PAIR = 4
 # Every batch is searched for each edge.
 _FINE_CELLS = 1 << 14
+# Up to this many edges, comparing with each beats sorting.
+_FEW_EDGES = 48
 # From this many values for each level, it pays to sort only those near the levels.
 _CONDENSED_PER_LEVEL, _MOST_CONDENSED_LEVELS = 2000, 200
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
@@ -96,9 +98,9 @@ class WeightedCells(Statistic[CellWeights]):
         if batch.room is None:
             # The search ends here, as this runs on a thread of its own.
             none = np.zeros(0)
-            return CellWeights(none, none, Held.of(none, 0, 0), self, self._of_all(keys, weights))
+            return CellWeights(none, none, Held.of(none, 0, 0), self, self.of_all(keys, weights))
         if len(self.edges) > 1:
-            order = order_of(keys)
+            order = self._order_by_cell(keys)
             keys, weights = keys[order], weights[order]
         bounds = np.column_stack([keys.searchsorted(self.edges, side) for side in _SIDES]).ravel()
         rows = np.diff(bounds, append=len(keys))
@@ -109,7 +111,18 @@ class WeightedCells(Statistic[CellWeights]):
         held = Held.of(pairs, batch.room // _COST_OF_A_PAIR, self.sought)
         return CellWeights(rows, weight, held, self)
 
-    def _of_all(self, keys: Array, weights: Array) -> Fields:
+    def _order_by_cell(self, keys: Array) -> Array:
+        """Enough of an order to search for the edges in. NumPy sorts bytes by radix."""
+        if self.groups or len(self.edges) > _FEW_EDGES:
+            return order_of(keys)
+        slots = np.zeros(len(keys), np.uint8)
+        for edge in self.edges[1:]:
+            slots += (keys >= edge).view(np.uint8)
+            slots += (keys > edge).view(np.uint8)
+        return np.argsort(slots, kind="stable")
+
+    def of_all(self, keys: Array, weights: Array) -> Fields:
+        """The quantiles, when all the values are at hand."""
         rows, levels = len(keys), len(self.levels)
         if not self.groups and levels <= min(rows // _CONDENSED_PER_LEVEL, _MOST_CONDENSED_LEVELS):
             keys, weights = condensed(keys, weights, self.levels)
@@ -157,6 +170,11 @@ def settle(scanned: CellWeights, x: ColumnNode, group: ColumnNode | None) -> Lea
     """Scan on from a first scan, until every level falls on points."""
     if scanned.answer is not None:
         return scanned.answer
+    if scanned.held.stride == 1:
+        keys, weights = (
+            np.concatenate([p[name] for p in scanned.held.parts]) for name in ("key", "weight")
+        )
+        return scanned.cells.of_all(keys, weights)
     n = _stand_for(scanned.rows[1::2], scanned.weight[1::2])
     shape = 2, np.count_nonzero(n), len(scanned.cells.levels)
     found, is_open = np.empty(shape, scanned.cells.edges.dtype), np.ones(shape, bool)
@@ -204,11 +222,14 @@ class _Search:
             keys = self.sample["key"]
             start, stop = keys.searchsorted(low, "right"), keys.searchsorted(high)
             inside = keys[covered(start, stop, len(keys))]
-            known.append(inside[:: len(inside) // max(_FINE_CELLS, 16 * len(slots)) + 1])
             shares = self.running.share_within(self.places, self.levels)[is_open]
             first, last = _brackets(self.sample["weight"], start, stop, shares)
             low = np.where(first >= start, keys.take(first, mode="clip"), low)
             high = np.where(last < stop, keys.take(last, mode="clip"), high)
+            within = covered(np.maximum(first, start), np.minimum(last, stop), len(keys))
+            # Finer cells make sure of progress, if brackets won't fit or have failed before.
+            if cells.sought or within.sum() * held.stride > held.room // 2:
+                known.append(inside[:: len(inside) // max(_FINE_CELLS, 16 * len(slots)) + 1])
         edges = distinct(*known, low, high)
         watched = covered(edges.searchsorted(low), edges.searchsorted(high), len(edges))
         return replace(cells, edges=edges, watched=watched, sought=len(slots))
