@@ -4,6 +4,7 @@ from polars_fe.core.step import Selection, drop
 from polars_fe.core.transform import Transform
 from polars_fe.errors import FeatureError, LimitError
 from polars_fe.explore.embedding import tsne
+from polars_fe.explore.profile import profile
 from polars_fe.fitted import FittedPipeline, load
 from polars_fe.pipeline import Pipeline
 from polars_fe.selection.anova import anova_f, fisher_score
@@ -29,6 +30,7 @@ from polars_fe.selection.wrappers import (
     keep_hill_climb,
     keep_rfe,
 )
+from polars_fe.suggestion import suggest
 from polars_fe.transforms.aggregate import aggregate
 from polars_fe.transforms.arrays import convolve, flatten, pool
 from polars_fe.transforms.binning import bin_edges, bin_kmeans, bin_quantile, bin_uniform, binarize
@@ -128,6 +130,7 @@ __all__ = [
     "polynomial",
     "pool",
     "power",
+    "profile",
     "quantile_transform",
     "reciprocal",
     "robust_scale",
@@ -136,6 +139,7 @@ __all__ = [
     "sqrt",
     "square",
     "standardize",
+    "suggest",
     "target_encode",
     "tf_idf",
     "to_datetime",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.core.call import Labels
 from polars_fe.core.operation import Operation
-from polars_fe.core.resolve import Columns, parts_of
+from polars_fe.core.resolve import Columns, parts_of, select_names
 from polars_fe.core.step import Drop, Fittable, Rename, Selection
 from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
@@ -47,6 +48,10 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `sample_weight` is the `weight=` of a fit. `fit_transform` gives out-of-fold values. The output
     is `fitted_.columns`: a float array, or a frame that keeps their types after `set_output`.
 
+    `pipeline` may be a function, such as `fe.suggest` or `partial(fe.suggest, model="trees")`. Each
+    fit calls it with its own rows and `target=`, so no fold's steps are chosen on its test rows.
+    `pipeline_` is what it returned.
+
     Each option of each step, nested ones too, is a parameter `{function}__{option}`. The second
     call of a function is `{function}_2`. The parameter `{function}` replaces the whole call, and
     `"passthrough"` skips it.
@@ -58,7 +63,11 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     def __init__(
-        self, pipeline: Fittable | pl.Expr, *, passthrough: Columns = (), task: Task = None
+        self,
+        pipeline: Fittable | pl.Expr | Callable[..., Fittable],
+        *,
+        passthrough: Columns = (),
+        task: Task = None,
     ) -> None:
         self.pipeline = pipeline
         self.passthrough = passthrough
@@ -111,11 +120,13 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         frame, named = _frame_of(X)
         names, target = frame.columns, _target_of(y, frame)
         frame = frame if target is None else frame.with_columns(target)
+        name = None if target is None else target.name
+        pipeline = self._made(frame, name) if callable(self.pipeline) else self._pipeline()
         weight = None if sample_weight is None else _weight_of(sample_weight, frame)
         frame = frame if weight is None else frame.with_columns(weight)
-        fitted = self._pipeline().fit(
+        fitted = pipeline.fit(
             frame,
-            target=None if target is None else target.name,
+            target=name,
             weight=None if weight is None else weight.name,
             passthrough=self.passthrough,
             task=self.task,
@@ -123,6 +134,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         )
         _refuse_steps_on_target(fitted.state)
         self.fitted_, self._names, self.n_features_in_ = fitted, names, len(names)
+        self.pipeline_ = pipeline
         if named:
             self.feature_names_in_ = np.asarray(names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -145,6 +157,19 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return frame
         table = frame.to_pandas()
         return table.set_axis(X.index) if hasattr(X, "iloc") else table
+
+    def _made(self, frame: pl.DataFrame, target: str | None) -> Fittable:
+        assert callable(self.pipeline)
+        with blaming("Transformer"):
+            hidden = select_names(self.passthrough, frame.schema, [target] if target else [])
+            options = {} if self.task is None else {"task": self.task}
+            must = "be a pipeline, or a function that takes a frame and `target=`, like `suggest`"
+            takes = inspect.signature(self.pipeline).parameters
+            checks.require(
+                "target" in takes and "columns" not in takes, "pipeline", must, self.pipeline
+            )
+        made = self.pipeline(frame.drop(pl.selectors.by_name(hidden)), target=target, **options)
+        return made if isinstance(made, Pipeline) else Pipeline(made)  # type: ignore[arg-type]
 
     def _pipeline(self) -> Pipeline:
         return Pipeline(self.pipeline)  # type: ignore[arg-type]

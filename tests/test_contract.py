@@ -38,7 +38,7 @@ def files(tmp_path_factory):
 
 def test_every_export_is_in_the_catalogue():
     functions = {name for name in fe.__all__ if inspect.isfunction(getattr(fe, name))}
-    assert functions - {"load", "safe_names", "tsne"} == {
+    assert functions - {"load", "profile", "safe_names", "suggest", "tsne"} == {
         name.split()[0] for name in [*STEPS, *SCORES]
     }
 

@@ -35,6 +35,7 @@ def read(step, *texts):
         ({"strip": "kg"}, "4 kg", 4),
         ({}, "－１２．５", -12.5),
         ({}, "−3e−2", -0.03),
+        ({"strip": "€"}, "12.5- €", -12.5),
         ({}, "#DIV/0!", None),
         ({"strip": "a%"}, "n/a", None),
         ({"errors": "null"}, "1,5", None),

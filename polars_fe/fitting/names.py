@@ -26,6 +26,9 @@ class NameChanges:
             self.invented.update(output for node, output in pairs if node in self.invented)
         elif not self.invented.isdisjoint(spec.inputs):
             self.invented.update(outputs)
+        if spec.rule.learned_type and fitting.outputs is None:
+            # Until its type is known, later steps must not take the input for the output.
+            self.replaced.update(dict.fromkeys(x.name for x in spec.inputs if self._is_named(x)))
         # Only the data tells whether some rules write new columns or work in place.
         if spec.rule.names and fitting.written != [spec.inputs[0].name]:
             if spec.rule.replaces:

@@ -19,7 +19,9 @@ _STROKED, _UNSTROKED = list("øØłŁđĐı"), list("oOlLdDi")
 _UNTIDY = r"[^ -~]|  |^ | $"
 
 
-def cleaned(text: pl.Expr, *, case: bool, accents: bool, punctuation: bool) -> pl.Expr:
+def cleaned(
+    text: pl.Expr, *, case: bool, accents: bool = False, punctuation: bool = False
+) -> pl.Expr:
     text = text.str.replace_all(_INVISIBLE, "").str.normalize("NFKC")
     if case:
         # Lowering alone would keep STRASSE and Straße apart.

@@ -84,7 +84,7 @@ def read_moment(
     return pl.when((moment.dt.year() >= 100) | text.str.contains(r"\b00\d\d\b")).then(moment)
 
 
-def _read(text: pl.Series, form: str) -> pl.Series:
+def read_dates(text: pl.Series, form: str) -> pl.Series:
     """`read_moment`, with each of its shared parts as a column."""
     query, names = text.alias("0").to_frame().lazy(), map(str, range(1, 99))
 
@@ -97,7 +97,7 @@ def _read(text: pl.Series, form: str) -> pl.Series:
     return _polars.collect_small(query.select(moment)).to_series()
 
 
-def _candidates(text: pl.Series) -> list[str]:
+def possible_formats(text: pl.Series) -> list[str]:
     dates = text.filter(text.str.contains(ANY_DATE))
     shapes = dates.str.replace_all(r"\d", "0").str.replace_all("[A-Za-z]+", "a").unique().to_list()
 
@@ -126,8 +126,8 @@ class Readings(NamedTuple):
         query = query.filter(must_be_read(pl.col("text"), errors, ANY_DATE)).sort("text")
         texts, rows = _polars.collect_small(query).get_columns()
         counts, misfits = Counter[str](), {"": texts[0]} if len(texts) else {}
-        for form in _candidates(texts):
-            is_read = _read(texts, form).is_not_null()
+        for form in possible_formats(texts):
+            is_read = read_dates(texts, form).is_not_null()
             counts[form] = rows.filter(is_read).to_numpy().sum().item()
             misfits[form] = texts.filter(~is_read).first()
         examples = texts.unique(maintain_order=True).head(_EXAMPLES).to_list()
@@ -166,7 +166,7 @@ class Readings(NamedTuple):
                 f"got {self.misfits[best[0]][:60]!r}"
             )
         if len(best) > 1:
-            read = [_read(pl.Series(self.examples), form).dt.date() for form in best]
+            read = [read_dates(pl.Series(self.examples), form).dt.date() for form in best]
             at = (read[0] != read[1]).arg_max() or 0
             ways = (f"{days[at]} with `format={f!r}`" for f, days in zip(best, read, strict=True))
             raise FeatureError(

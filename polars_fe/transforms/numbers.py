@@ -28,9 +28,10 @@ class Notation(NamedTuple):
     strip: str = ""
 
     def bare(self, text: pl.Expr) -> pl.Expr:
-        """Plainly typed text without its units, and with a minus for an accountant's brackets."""
+        """Plainly typed text without its units, and with -5 for an accountant's (5) or 5-."""
         ends = rf"[\s{pl.escape_regex(self.strip)}]*"
-        text = text.str.replace(rf"^{ends}\((.*\d.*)\){ends}$", "-${1}")
+        negative = rf"^{ends}(?:\((.*\d.*)\)|(.*\d){ends}-){ends}$"
+        text = text.str.replace(negative, "-${1}${2}")
         if not self.strip:
             return text
         return text.str.strip_chars(self.strip + " ").str.replace(rf"^([-+]){ends}", "${1}")
@@ -60,7 +61,7 @@ def to_number(
 
     Marks are never guessed, so "1,234" raises unless `thousands=","` or `decimal=","`. `strip`
     lists characters to ignore at either end, like "$%"; "12%" is then 12. Full-width digits and
-    typeset minus signs are read, and "(5)" is -5. Columns that hold numbers already are only cast.
+    typeset minus signs are read, and "(5)" and "5-" are -5. Columns of numbers are only cast.
 
     Other text raises, or is null with `errors="null"`. With `errors="null_words"`, text like
     "unknown" is null, and a number that is spelled with other marks still raises.
