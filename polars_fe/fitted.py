@@ -6,13 +6,13 @@ import datetime as dt
 import os
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, TypeGuard, TypeVar, overload
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
 
 import numpy as np
 import polars as pl
 
-from polars_fe import _polars, exprs, storage
+from polars_fe import exprs, storage
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.export.row import RowFunction, row_function
@@ -20,13 +20,16 @@ from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
 from polars_fe.graph import Form, sources_of
 from polars_fe.graph.lowering import LONG_ROWS
 from polars_fe.graph.stages import MOST_STACKED_ROWS
-from polars_fe.model import inverse
+from polars_fe.model import inverse, matrix
 from polars_fe.model.compiled import Compiled
 from polars_fe.model.order import check_order
 from polars_fe.model.state import State
 from polars_fe.numerics import Array
 from polars_fe.report import display, scorecard, tables
 from polars_fe.scan.streamed import source_of
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])
@@ -105,7 +108,7 @@ class FittedPipeline:
         target at once, to check that the rows are in their fitted order.
         """
         with blaming("transform"):
-            frame = as_polars([frame] if self._is_row_of_lists(frame) else frame)
+            frame = self._as_frame(frame)
             out_of_fold = self._out_of_fold(training)
             if out_of_fold:
                 check_order(self.state, source_of(frame))
@@ -140,6 +143,9 @@ class FittedPipeline:
         form = Form(self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS)
         return self._compiled(schema.names(), schema.dtypes(), form, False).query(frame, first_row)
 
+    def _as_frame(self, frame: Any) -> pl.DataFrame | pl.LazyFrame:
+        return as_polars([frame] if self._is_row_of_lists(frame) else frame)
+
     def _is_row_of_lists(self, frame: object) -> bool:
         """A dict of lists is a table, unless the fit saw a list in each cell of those columns."""
         if not (isinstance(frame, dict) and frame):
@@ -148,8 +154,8 @@ class FittedPipeline:
         return all(
             name in sources
             and isinstance(sources[name].dtype, pl.List | pl.Array)
-            and isinstance(cells, list)
-            and not any(isinstance(cell, list | tuple | set | np.ndarray) for cell in cells)
+            and isinstance(cells, list | np.ndarray)
+            and not _nests_deeper(cells, sources[name].dtype)
             for name, cells in frame.items()
         )
 
@@ -190,7 +196,7 @@ class FittedPipeline:
         `dtype` is float64 or float32. Each of `categorical_columns` gives its codes.
         """
         with blaming("to_numpy"):
-            kind = _float_type(dtype)
+            kind = matrix.float_type(dtype)
             self._check_numbers()
         if _is_plain_row(frame) and not training:
             # Whatever is wrong with it, the way for frames says so.
@@ -200,26 +206,36 @@ class FittedPipeline:
                 row.update((name, codes[row[name]]) for name, codes in self._code_tables.items())
                 return np.array([list(row.values())], str(kind).lower())
         result = self.transform(frame, training=training)
-        transformed, is_lazy = result.lazy(), isinstance(result, pl.LazyFrame)
         with blaming("to_numpy"):
-            if not self._features:
-                rows = transformed.select(pl.len()).collect(engine="streaming").item()
-                return np.empty((rows, 0), str(kind).lower())
-            features = transformed.select(pl.selectors.by_name(self.columns))
-            if codes := [self._codes(name) for name in self.categorical_columns]:
-                features = features.with_columns(codes)
-            table = (
-                features.collect(engine="streaming") if is_lazy else _polars.collect_small(features)
-            )
-            # A column that no step reads has come through in whatever type it had.
-            texts = [name for name, dtype in table.schema.items() if exprs.is_text(dtype)]
-            if texts:
-                table = table.cast(dict.fromkeys(texts, pl.String))
-            if odd := [n for n, t in table.schema.items() if t.is_temporal() or t.is_nested()]:
-                raise FeatureError(
-                    f"column {odd[0]!r} was fitted as numbers, got {table[odd[0]].dtype}"
-                )
-            return table.cast(kind).to_numpy(writable=True)
+            return matrix.dense(result, self._features, kind)
+
+    def to_sparse(
+        self,
+        frame: Frame | Mapping[str, Any],
+        *,
+        training: bool | None = None,
+        dtype: Any = "float64",
+    ) -> csr_array[Any]:
+        """What `to_numpy` gives, as a SciPy CSR array that is never dense on the way.
+
+        Words and indicators go straight into it, however many there are. A missing text gives a
+        whole row of NaN, which is stored, so fill it first with `fill_null("")`.
+
+        >>> df = pl.DataFrame({"note": ["late, late", "on time"], "stars": [0, 5]})
+        >>> fe.count_words("note").fit(df).to_sparse(df).toarray().tolist()
+        [[0.0, 2.0, 0.0, 0.0], [5.0, 0.0, 1.0, 1.0]]
+        """
+        with blaming("to_sparse"):
+            kind = matrix.float_type(dtype)
+            self._check_numbers()
+            layout, compact = self._sparse
+            transform = partial(compact.transform, training=training)
+            return layout.matrix(self._as_frame(frame), transform, kind)
+
+    @cached_property
+    def _sparse(self) -> tuple[matrix.SparseLayout, FittedPipeline]:
+        layout = matrix.SparseLayout(self.state)
+        return layout, FittedPipeline(layout.state)
 
     def _check_numbers(self) -> None:
         for name, dtype in self._not_numbers.items():
@@ -240,13 +256,6 @@ class FittedPipeline:
             for name, node in self._features.items()
             if isinstance(node.dtype, pl.Enum)
         }
-
-    def _codes(self, name: str) -> pl.Expr:
-        x, fitted = exprs.column(name), self._features[name]
-        # A column that no step writes has come through in whatever type it had.
-        return (
-            x.cast(pl.String).cast(fitted.dtype, strict=False) if fitted.is_source else x
-        ).to_physical()
 
     def inverse_transform(self, frame: F) -> F:
         """Undo the steps that have an inverse, on whichever outputs the frame holds."""
@@ -274,20 +283,13 @@ class FittedPipeline:
         return display.fitted_html(self.state)
 
 
-def _float_type(dtype: Any) -> pl.DataType:
-    for kind, name in ((pl.Float64(), "float64"), (pl.Float32(), "float32")):
-        with suppress(TypeError):
-            if kind == dtype or np.dtype(dtype) == name:
-                return kind
-    raise FeatureError(f"`dtype` must be float64 or float32, which hold NaN, got {dtype!r}")
-
-
 def _is_plain_row(frame: object) -> TypeGuard[dict[str, Any]]:
     return type(frame) is dict and bool(frame) and _PLAIN.issuperset(map(type, frame.values()))
 
 
 def _row_in_polars(state: State) -> RowFunction:
-    fitted = FittedPipeline(state)
+    layout = matrix.SparseLayout(state)
+    fitted = FittedPipeline(layout.state)
     # Other columns would only vary the schema, which is slow. Those named like outputs must raise.
     read = {*fitted.required_columns, *(state.outputs.keys() - state.sources.keys())}
 
@@ -295,10 +297,17 @@ def _row_in_polars(state: State) -> RowFunction:
         if not isinstance(row, Mapping):
             raise FeatureError(f"transform_row: `row` must be a dict, got {type(row).__name__}")
         cells = {name: cell for name, cell in row.items() if name in read} or {"#none": None}
-        result = fitted.transform([cells], training=False).row(0, named=True)  # type: ignore[call-overload]
-        return {name: result[name] for name in state.features}
+        return layout.row(fitted.transform([cells], training=False))  # type: ignore[call-overload]
 
     return transform_row
+
+
+def _nests_deeper(value: Any, dtype: Any) -> bool:
+    """Whether it has more levels of lists than a value of the type."""
+    if not isinstance(value, list | tuple | set | np.ndarray):
+        return False
+    is_nested = isinstance(dtype, pl.List | pl.Array)
+    return not is_nested or any(_nests_deeper(item, dtype.inner) for item in value)
 
 
 def _unpickled(document: Any) -> FittedPipeline:

@@ -47,6 +47,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     learn from it, but not change it: for that, use a `Transformer` in `TransformedTargetRegressor`.
     `sample_weight` is the `weight=` of a fit. `fit_transform` gives out-of-fold values. The output
     is `fitted_.columns`: a float array, or a frame that keeps their types after `set_output`.
+    With `sparse_output`, it is a SciPy CSR array, from `to_sparse`.
 
     `pipeline` may be a function, such as `fe.suggest` or `partial(fe.suggest, model="trees")`. Each
     fit calls it with its own rows and `target=`, so no fold's steps are chosen on its test rows.
@@ -68,10 +69,12 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         *,
         passthrough: Columns = (),
         task: Task = None,
+        sparse_output: bool = False,
     ) -> None:
         self.pipeline = pipeline
         self.passthrough = passthrough
         self.task = task
+        self.sparse_output = sparse_output
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._fit(X, y, sample_weight)
@@ -92,7 +95,7 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         outputs = self.fitted_.columns
         _refuse_lost_inputs(self.fitted_.state, outputs, self._names)
-        frame, named = _frame_of(X)
+        frame, named = _frame_of(X.toarray() if hasattr(X, "tocsr") else X)
         if not (named and set(frame.columns) == set(outputs)):
             frame = _renamed(frame, outputs)
         inputs = self.fitted_.inverse_transform(frame)[:, self._names]
@@ -142,8 +145,16 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return frame
 
     def _output(self, frame: pl.DataFrame, X: Any, *, training: bool) -> Any:
-        if self._container() == "default":
-            return self.fitted_.to_numpy(frame, training=training)
+        container = self._container()
+        with blaming("Transformer"):
+            checks.one_of("sparse_output", self.sparse_output, (True, False))
+            must = f"be False for {container} output, which has no sparse form"
+            checks.require(
+                container == "default" or not self.sparse_output, "sparse_output", must, True
+            )
+        if container == "default":
+            as_matrix = self.fitted_.to_sparse if self.sparse_output else self.fitted_.to_numpy
+            return as_matrix(frame, training=training)
         features = self.fitted_.transform(frame, training=training)[:, self.fitted_.columns]
         return self._contained(features, X)
 

@@ -91,6 +91,8 @@ def test_lists_from_json_and_pandas_take_the_fitted_shape():
     expected = fitted.to_numpy(frame)
     assert_array_equal(fitted.to_numpy([{"x": image} for image in images.tolist()]), expected)
     assert_array_equal(fitted.to_numpy(pd.DataFrame({"x": list(images)})), expected)
+    assert_array_equal(fitted.to_numpy({"x": images[0].tolist()}), expected[:1])
+    assert_array_equal(fitted.to_numpy({"x": images}), expected)
     for wrong, length in (([[1, 2, 3]] * 2, 3), ([[1, 2, 3, 4]], 1)):
         with pytest.raises(fe.FeatureError, match=f"'x' was fitted as arrays.*got {length}"):
             fitted.transform([{"x": wrong}])

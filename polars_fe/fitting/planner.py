@@ -97,10 +97,10 @@ class _Planner:
                 return self._state()
             learners = dict.fromkeys([*self.needed, *self.speculative])
             ready = [learner for learner in learners if learner.is_ready()]
+            self.source.release(self._live_values)
             self._scan(ready)
             if any(learner.reshapes and learner.done for learner in ready):
                 self._bind()
-            self.source.release(self._live_values)
 
     @collector_paused()
     def _bind(self) -> None:

@@ -44,15 +44,13 @@ class Bag:
     def cells(self, positions: pl.Series) -> Cells:
         """In the order of the rows, and then of the columns. A null row has none."""
         end = self.width if self.weights is None else self.weights.size
-        rows = np.arange(len(positions), dtype=np.uint32)
         if isinstance(positions.dtype, pl.List):
-            rows = rows.repeat(_filled(positions.list.len(), 0).astype(np.intp))
-            items = positions.explode(empty_as_null=False, keep_nulls=False)
+            rows, items = _exploded(positions)
             cells = _counted(rows, _filled(items, end), end)
         else:
             columns = _filled(positions, end)
-            rows = rows[columns < end]
-            cells = Cells(rows, columns[rows], np.ones_like(rows))
+            rows = np.flatnonzero(columns < end)
+            cells = Cells(rows, columns[rows], np.ones(len(rows), np.uint32))
         if self.weights is None:
             return cells
         weighted = cells.values * self.weights.take(cells.columns)
@@ -78,14 +76,23 @@ class Bag:
         return series.zip_with(is_there, series.clear(1))
 
 
+def _exploded(lists: pl.Series) -> tuple[Array, pl.Series]:
+    """The row of each item, and the items."""
+    # Each method of the lists runs a query, which a row to serve can do without.
+    if len(lists) == 1 and (items := lists[0]) is not None:
+        return np.zeros(len(items), np.uint64), items
+    lengths = _filled(lists.list.len(), 0).astype(np.intp)
+    rows = np.arange(len(lists), dtype=np.uint64).repeat(lengths)
+    return rows, lists.explode(empty_as_null=False, keep_nulls=False)
+
+
 def _filled(numbers: pl.Series, null: int) -> Array:
     return (numbers.cast(pl.UInt32).fill_null(null) if numbers.has_nulls() else numbers).to_numpy()
 
 
 def _counted(rows: Array, columns: Array, width: int) -> Cells:
     """How often each pair occurs. A pair is packed into one integer, for a quick sort."""
-    pairs = rows.astype(np.uint64)
-    pairs <<= np.uint64(32)
+    pairs = rows << np.uint64(32)
     pairs |= columns
     pairs = pairs[columns < width]
     pairs.sort()

@@ -128,6 +128,8 @@ class Retyping:
                 twin = operation.on(inputs, keys)
                 for output, actual in zip(operation.outputs, twin.outputs, strict=True):
                     self._stand_in(output, actual)
+                if operation.block and twin.block and twin.block.bag:
+                    self._stand_in(operation.block.inputs[0], twin.block.inputs[0])
                 return
 
     def _as_text(self, fitted: ColumnNode) -> ColumnNode:
