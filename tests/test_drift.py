@@ -146,3 +146,11 @@ def test_drop_drifting_takes_the_worst_period_against_all_rows():
 def test_what_is_refused(call, message):
     with pytest.raises(fe.FeatureError, match=f"drift.*{message}"):
         call()
+
+
+def test_many_periods_and_bins():
+    random = np.random.default_rng(2)
+    old = pl.DataFrame({"x": random.random(5000)})
+    new = pl.DataFrame({"x": random.random(600), "day": np.arange(600) % 200})
+    table = fe.drift(old, new, by="day", bins=1000)
+    assert table["score"][7] == pytest.approx(index(old["x"], new.filter(day=7)["x"], 1000))

@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     def of(self, x: ColumnNode) -> ColumnNode:
         """Each row's cell."""
         if self.are_edges:
-            x = _as_float(x)
+            x = as_float(x)
             place = x.derive(Bucketize(x.ref, self.marks), pl.UInt32())
             return place.derive(place.ref.fill_null(self.missing), pl.UInt32())
         x = as_category(x)
@@ -51,14 +51,14 @@ def learn_cells(x: ColumnNode, bins: int) -> Learning[Cells]:
         return Cells(table["category"].drop_nulls())
     levels = np.linspace(0, 1, bins + 1)
     few, found = yield from both(
-        ask(FewValues(bins + 1), as_category(x)), quantiles(_as_float(x), levels)
+        ask(FewValues(bins + 1), as_category(x)), quantiles(as_float(x), levels)
     )
     if few.count() <= bins:
         return Cells(few.drop_nulls())
     return Cells(quantile_edges(found)["edge"], are_edges=True)
 
 
-def _as_float(x: ColumnNode) -> ColumnNode:
+def as_float(x: ColumnNode) -> ColumnNode:
     if x.dtype.is_temporal():
         return x.converted("float ticks", lambda r: r.to_physical().cast(pl.Float64), pl.Float64())
     return as_number(x)

@@ -16,7 +16,7 @@ from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.ties import rounded
 from polars_fe.scan.source import Source
-from polars_fe.selection.cells import Cells, learn_cells
+from polars_fe.selection.cells import Cells, as_float, learn_cells
 from polars_fe.selection.score import (
     Measure,
     check_types,
@@ -26,13 +26,16 @@ from polars_fe.selection.score import (
     score_table,
     weighted_source,
 )
-from polars_fe.stats.base import Learning, both
+from polars_fe.stats.base import Learning, ask, both
+from polars_fe.stats.contingency import BinnedCounts
 from polars_fe.stats.counts import Counts, RowCounts, as_category, count
 from polars_fe.stats.groups import Groups
 from polars_fe.transforms.categories import labels_of
 
 RESULTS = ("feature", "score", "rank", "missing", "unseen")
 _BINS, _MOST_BINS = 10, 10_000
+# Up to this many cells of all periods, a dense table is the faster way to count numbers.
+_MOST_DENSE_CELLS = 100_000
 # What a share of zero is taken as.
 _NO_SHARE = 1e-4
 
@@ -73,6 +76,17 @@ def _terms(found: Array | float, expected: Array) -> Array:
 
 
 def _tally(x: ColumnNode, cells: Cells, periods: Groups | None = None) -> Learning[_Tally]:
+    size = periods.size if periods else 1
+    if cells.are_edges and size * cells.missing <= _MOST_DENSE_CELLS:
+        x = as_float(x)
+        number = (
+            periods.number
+            if periods
+            else x.derive(x.ref.is_null().cast(pl.UInt32) * 0, pl.UInt32())
+        )
+        dense = yield from ask(BinnedCounts(cells.marks.to_numpy(), size), x, target=number)
+        period, row = np.nonzero(dense.T)
+        return _Tally(period, row + (row == cells.unseen), dense[row, period])
     keys = {**({"period": periods.number} if periods else {}), "cell": cells.of(x)}
     table = yield from count(Counts(tuple(keys)), *keys.values())
     period = table["period"].to_numpy() if periods else np.zeros(len(table), int)
