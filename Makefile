@@ -3,7 +3,7 @@ OLDEST_PYTHON ?= python$(shell sed -n 's/^requires-python = ">=\(.*\)"/\1/p' pyp
 # With micromamba, the newest Python is fetched from conda-forge.
 NEWEST_PYTHON ?= $(if $(shell command -v micromamba),.venv-python/bin/python,$(PYTHON))
 
-.PHONY: test test-oldest test-newest lint demo bench docs
+.PHONY: test test-oldest test-newest lint demo bench bench-bins docs
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -q -n 2
@@ -25,6 +25,7 @@ lint: .venv-dev/ready
 
 docs: .venv-dev/ready
 	.venv-dev/bin/python docs/reference.py
+	.venv-dev/bin/python docs/draw_charts.py
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/flights.py
@@ -33,6 +34,10 @@ demo: .venv-demo/ready
 bench: .venv-bench/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benches $(ARGS)
 	$(if $(ARGS),,.venv-bench/bin/python -m benches.weights)
+
+# optbinning brings several solvers, so it has an environment of its own.
+bench-bins: .venv-optbinning/ready
+	.venv-optbinning/bin/python -m benches.scorecard $(ARGS)
 
 .venv-oldest/ready: pyproject.toml .ci/oldest.py
 	@$(OLDEST_PYTHON) --version || { echo "Install $(OLDEST_PYTHON), or set OLDEST_PYTHON."; exit 1; }
