@@ -177,6 +177,13 @@ class Winsorizer(pre.FunctionTransformer):
         return np.clip(X, *self.bounds_)
 
 
+def joined(df):
+    return df.lazy().join(CITIES.lazy(), "x0000", "left", maintain_order="left").collect()
+
+
+CITIES = pl.DataFrame(
+    {"x0000": [f"c{i:04}" for i in range(30)], "size": range(30), "height": np.arange(30) / 2}
+)
 ONE_HOT = pre.OneHotEncoder(sparse_output=False, dtype=np.uint8, handle_unknown="ignore")
 FIRST_PIPELINE = transform(
     "Pipeline: impute, winsorize, standardize, one-hot",
@@ -199,6 +206,8 @@ FIRST_PIPELINE = transform(
 # fmt: off
 TRANSFORMS = [
     FIRST_PIPELINE,
+    transform("lookup", "strings", call(POLARS, joined), width=1,
+              step=lambda: fe.lookup("x0000", CITIES), canonical=last(2)),
     transform("mark_missing", "digits", polars(lambda x: pl.when(x != "?").then(x)), width=5),
     transform("to_number", "digits", polars(lambda x: x.cast(pl.Float64, strict=False)), width=5),
     transform("is_missing", "gaps", polars(lambda x: x.is_null()),

@@ -41,6 +41,7 @@ from polars_fe.transforms.distribution import box_cox, yeo_johnson
 from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
 from polars_fe.transforms.indicators import multi_hot, one_hot
+from polars_fe.transforms.lookup import lookup
 from polars_fe.transforms.marks import mark_missing
 from polars_fe.transforms.missing import impute, is_missing
 from polars_fe.transforms.numbers import to_number
@@ -115,6 +116,7 @@ __all__ = [
     "load",
     "log",
     "log1p",
+    "lookup",
     "mark_missing",
     "max_abs",
     "mean_abs_deviation",

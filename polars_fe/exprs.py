@@ -29,6 +29,16 @@ def is_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or isinstance(dtype, pl.Boolean)
 
 
+def are_one_kind(one: pl.DataType, other: pl.DataType) -> bool:
+    """Whether a cast between the types keeps the meaning of a value that both can hold."""
+    if isinstance(one, pl.Date | pl.Datetime) and isinstance(other, pl.Date | pl.Datetime):
+        # Between zones the instant stays; between a zone and none it would be a guess.
+        zones = [getattr(dtype, "time_zone", None) for dtype in (one, other)]
+        return (zones[0] is None) == (zones[1] is None)
+    tests = (is_number, is_text, lambda dtype: isinstance(dtype, pl.Duration))
+    return one == other or any(test(one) and test(other) for test in tests)
+
+
 def is_missing(x: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return x.is_nan().fill_null(True) if dtype.is_float() else x.is_null()
 

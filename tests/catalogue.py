@@ -51,6 +51,12 @@ def _drift_of_positives(frame, columns, bins=10, by=None, weight=None):
     return fe.drift(frame, frame.filter(y=1), columns, bins=bins, by=by, weight=weight)
 
 
+def _lookup(column):
+    key = column if isinstance(column, str) else "key"
+    rates = {key: [7, 1, 2], f"{key}_rate": [0.5, None, 2.0], f"{key}_rank": [3, 1, 2]}
+    return fe.lookup(column, pl.DataFrame(rates))
+
+
 # Each takes the name of the column under test, and comes with the column that suits it.
 TRANSFORMS = {
     **{
@@ -94,6 +100,7 @@ TRANSFORMS = {
     "pool": (fe.pool, "signal"),
     "flatten": (fe.flatten, "signal"),
     "aggregate": (lambda name: fe.aggregate(pl.selectors.by_name(name).as_expr().max()), "holes"),
+    "lookup": (_lookup, "fold"),
     "pca": (_beside_z(fe.pca, 2), "x"),
     "lda": (_beside_z(fe.lda, 1, target="y"), "x"),
 }  # fmt: skip

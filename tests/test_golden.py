@@ -27,6 +27,7 @@ SINCE_FORMAT_1 = {
     "pool",
     "categorical",
     "clean_text",
+    "lookup",
     "renamed",
     "to_datetime",
 }

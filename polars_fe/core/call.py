@@ -104,6 +104,8 @@ def shown(value: Any) -> str:
     if isinstance(value, list):
         more = f", … {len(value) - 8:,} more" if len(value) > 8 else ""
         return f"[{', '.join(map(shown, value[:8]))}{more}]"
+    if isinstance(value, pl.LazyFrame) or hasattr(value, "shape"):
+        return f"<{type(value).__name__}>"
     if isinstance(value, partial):
         options = [f"{name}={shown(option)}" for name, option in value.keywords.items()]
         return f"partial({', '.join([*map(shown, (value.func, *value.args)), *options])})"

@@ -64,7 +64,8 @@ class InlineUse:
                 written, learns = spec.expected_names(inline=True), True
             if written is None:
                 raise self._needs_fit()
-        schema, followers = dict.fromkeys(written, spec.dtype), self._followers.get(names[0], [])
+        schema = dict(zip(written, spec.types_of(written), strict=True))
+        followers = self._followers.get(names[0], [])
 
         def fit_and_apply(given: Sequence[pl.Series]) -> pl.Series:
             columns = given[len(followers) :]
@@ -81,7 +82,7 @@ class InlineUse:
             callback = _shared(fit_and_apply, len(schema))
             return pl.map_batches(arguments, callback, pl.Struct(schema)).struct.unnest()
         read = [*map(exprs.column, followers), *arguments]
-        result = pl.map_batches(read, fit_and_apply, spec.dtype, is_elementwise=not learns)
+        result = pl.map_batches(read, fit_and_apply, schema[written[0]], is_elementwise=not learns)
         if is_wide and learns:
             result = _polars.off_the_streaming_engine(result)
         return result.alias(written[0])

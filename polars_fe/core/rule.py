@@ -110,6 +110,8 @@ class Rule:
         Checks an input's type and prepares it.
     gives
         The type of the outputs, from the types of the inputs.
+    types
+        Replaces `gives` for the outputs of these names.
     learned_type
         Set if the type of the outputs depends on the data, and tells it from what was learned.
         Inline, such a rule needs a fit, unless it has `inline_names` and keeps to `gives` there.
@@ -131,6 +133,8 @@ class Rule:
         Whether it can work on a block of columns at once. The statistics and scalars then have a
         last axis for the columns. It must learn no table, write one output for each input, and
         keep `Params.name` out of its formula's values.
+    saved
+        From the names of the inputs, the options to save in place of those that were given.
     """
 
     apply: Callable[[Any, Params], Outputs]
@@ -147,6 +151,8 @@ class Rule:
     supervision: Supervision | None = None
     blocks: bool = False
     learned_type: Callable[[Learned], pl.DataType] | None = None
+    types: Mapping[str, pl.DataType] | None = None
+    saved: Callable[[Sequence[str]], Mapping[str, Any]] | None = None
 
     def block_type(self, dtype: pl.DataType) -> pl.DataType:
         """Columns for which this is the same can form a block, and are stacked in this type."""

@@ -77,8 +77,15 @@ class Specification:
         """New nodes, with no definition yet. Later steps can be planned on them meanwhile."""
         if not self.is_block:
             check_new_names(written)
-        names, dtype = map(self.rename, written) if self.rename else written, dtype or self.dtype
-        return [ColumnNode(name, dtype, None, self, at) for at, name in enumerate(names)]
+        names = map(self.rename, written) if self.rename else written
+        typed = zip(names, self.types_of(written, dtype), strict=True)
+        return [ColumnNode(name, own, None, self, at) for at, (name, own) in enumerate(typed)]
+
+    def types_of(
+        self, written: Sequence[str], dtype: pl.DataType | None = None
+    ) -> list[pl.DataType]:
+        types = self.rule.types
+        return [types[name] for name in written] if types else [dtype or self.dtype] * len(written)
 
 
 def place_of(call: Call, names: Sequence[str]) -> str:

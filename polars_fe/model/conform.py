@@ -49,7 +49,7 @@ def _conformed(
             result = as_written.fill_null(result.cast(fitted, strict=False))
         result = result.cast(fitted)
         lost = result.is_null() & ~exprs.is_missing(x, actual)
-    elif not _same_kind(actual, fitted):
+    elif not exprs.are_one_kind(actual, fitted):
         # Readers give an empty column any type, so only values are a fault.
         if not actual.is_float():
             return None
@@ -131,14 +131,3 @@ def _read_iso(text: pl.Expr, fitted: pl.Date | pl.Datetime) -> tuple[pl.Expr, st
         ), "; write it like 2024-03-09"
     example = "2024-03-09T14:30:00" + ("Z, with an offset" if zone else ", with no offset")
     return read.dt.convert_time_zone(zone) if zone else read, f"; write it like {example}"
-
-
-def _same_kind(actual: pl.DataType, fitted: pl.DataType) -> bool:
-    if isinstance(actual, pl.Date | pl.Datetime) and isinstance(fitted, pl.Date | pl.Datetime):
-        # Between zones the instant stays; between a zone and none it would be a guess.
-        zones = [getattr(dtype, "time_zone", None) for dtype in (actual, fitted)]
-        return (zones[0] is None) == (zones[1] is None)
-    return any(
-        test(actual) and test(fitted)
-        for test in (exprs.is_number, exprs.is_text, lambda dtype: isinstance(dtype, pl.Duration))
-    )

@@ -173,7 +173,8 @@ class _Writer:
 
     def _call(self, spec: Specification) -> dict[str, Any]:
         # The arguments that name columns have become the operation's inputs.
-        _, *options = spec.call.options.items()
+        saved = spec.rule.saved([node.name for node in spec.inputs]) if spec.rule.saved else {}
+        _, *options = {**spec.call.options, **saved}.items()
         others, module = spec.rule.others, registry.module_of(spec.call.function)
         return {
             "function": spec.call.name,

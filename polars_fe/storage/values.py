@@ -213,6 +213,8 @@ def write_option(value: Any) -> Any:
         return {"dict": {key: write_option(each) for key, each in value.items()}}
     if isinstance(value, dt.date | dt.time | dt.timedelta | decimal.Decimal | bytes):
         return {"cell": write_column(pl.Series([value]))}
+    if isinstance(value, pl.DataFrame):
+        return {"table": write_table(value)}
     if isinstance(value, pl.DataType | type):
         return {"type": write_dtype(pl.Series(dtype=value).dtype)}  # type: ignore[arg-type]
     raise FeatureError(f"a file can't hold an option of this kind, got {value!r}")
@@ -232,6 +234,8 @@ def read_option(written: Any) -> Any:
         return tuple(read_option(a(list, content)))
     if tag == "dict":
         return {key: read_option(each) for key, each in a(dict, content).items()}
+    if tag == "table":
+        return read_table(content)
     if tag == "cell":
         return read_column(content).item()
     expect(tag == "type", "an option", written)

@@ -12,6 +12,7 @@ from polars_fe.transforms import (  # noqa: F401
     encoding,
     functions,
     indicators,
+    lookup,
     marks,
     missing,
     numbers,
