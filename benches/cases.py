@@ -32,6 +32,7 @@ from benches.contenders import (
     transform_interfaces,
 )
 from benches.harness import Case
+from benches.history import HISTORY
 from benches.text_and_arrays import TEXT_AND_ARRAYS
 
 ALL = cs.starts_with("x")
@@ -376,7 +377,7 @@ EMBEDDING = Case(
     rows=2_000,
 )
 
-OF_ONE_SIZE = (EMBEDDING, *TEXT_AND_ARRAYS)
+OF_ONE_SIZE = (EMBEDDING, *TEXT_AND_ARRAYS, *HISTORY)
 DRIFT = Case(
     "drift",
     "gaps",

@@ -47,7 +47,18 @@ def _documents(v, rng):
     return words.gather(drawn).reshape((len(v), 15)).arr.join(" ")
 
 
+def _log(keys):
+    """A key, a time within one year, and a value."""
+    year = 365 * 86_400 * 10**6
+    return lambda v, i, rng: (
+        rng.integers(0, keys, len(v)),
+        pl.Series(rng.integers(50 * year, 51 * year, len(v))).cast(pl.Datetime("us")),
+        v,
+    )[i]
+
+
 KINDS = {
+    **{f"log of {keys}": _log(keys) for keys in (200, 200_000, 500_000)},
     "documents": lambda v, i, rng: _documents(v, rng),
     "images": lambda v, i, rng: pl.Series(rng.random((len(v), 28, 28))),
     "numbers": lambda v, i, rng: _SIGNED[i % 5](v),

@@ -203,6 +203,7 @@ def _every_size():
 
 
 SUITES = {
+    "history": cases.HISTORY,
     "text": cases.TEXT_AND_ARRAYS,
     "targets": TARGETS,
     "large": list(_large()),

@@ -40,6 +40,7 @@ from polars_fe.transforms.dates import to_datetime
 from polars_fe.transforms.distribution import box_cox, yeo_johnson
 from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.functions import log, log1p, power, reciprocal, sqrt, square
+from polars_fe.transforms.history import ewm, lag, rolling, time_since
 from polars_fe.transforms.indicators import multi_hot, one_hot
 from polars_fe.transforms.lookup import lookup
 from polars_fe.transforms.marks import mark_missing
@@ -92,6 +93,7 @@ __all__ = [
     "drop_high_vif",
     "drop_low_variance",
     "drop_missing",
+    "ewm",
     "f_regression",
     "fisher_score",
     "flatten",
@@ -112,6 +114,7 @@ __all__ = [
     "keep_lasso",
     "keep_mrmr",
     "keep_rfe",
+    "lag",
     "lda",
     "load",
     "log",
@@ -136,6 +139,7 @@ __all__ = [
     "quantile_transform",
     "reciprocal",
     "robust_scale",
+    "rolling",
     "safe_names",
     "spline",
     "sqrt",
@@ -144,6 +148,7 @@ __all__ = [
     "suggest",
     "target_encode",
     "tf_idf",
+    "time_since",
     "to_datetime",
     "to_number",
     "tsne",

@@ -23,6 +23,8 @@ from polars_fe.core.step import Fittable
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.fitted import FittedPipeline
 from polars_fe.fitting.planner import fit_source
+from polars_fe.history.plan import HistoryPlan
+from polars_fe.model.history import checked_history
 from polars_fe.model.order import check_order
 from polars_fe.model.state import State
 from polars_fe.pipeline import Pipeline
@@ -75,12 +77,14 @@ def sink_parquet(
     *,
     client: Client,
     training: bool | None = None,
+    history: pl.LazyFrame | None = None,
     **options: Any,
 ) -> list[Path]:
     """Transform each partition into one file in `folder`, and return their paths, in order.
 
     The folder must be new or empty, on a file system that the workers share with this process.
     It gets its files once all are written, or none. `options` go to `LazyFrame.sink_parquet`.
+    Each task reads all of `history`; with `training=True`, that is all the partitions.
 
     >>> from polars_fe import dask
     >>> dask.sink_parquet(fitted, parts, "features", client=client)  # doctest: +SKIP
@@ -91,9 +95,12 @@ def sink_parquet(
         _check_same_on_workers(fitted.state)
         destination = _vacant(folder)
         source = _OnCluster(partitions, client)
+        training, history = checked_history(fitted.state, training, history)
+        if training and fitted.state.lookbacks:
+            history = pl.concat(source.partitions)
         starts = source.first_rows(bool(training and fitted.state.order))
         queries = [
-            fitted.query(partition, training, first_row)
+            fitted.query(partition, training, first_row, history)
             for partition, first_row in zip(source.partitions, starts, strict=True)
         ]
         if training:
@@ -163,6 +170,13 @@ class _OnCluster(Streamed):
         first = partitions[0].collect_schema()
         super().__init__([_like(first, frame, index) for index, frame in enumerate(partitions)])
         self._client: Any = client
+
+    def _with_history(self, history: HistoryPlan) -> list[pl.LazyFrame]:
+        step = history.stages[0][1][0].name
+        raise FeatureError(
+            f"a step learns from {step!r}, and a row's history may lie in another partition. Fit "
+            "on one machine, with `pipeline.fit(pl.concat(partitions))`, which spills to disk"
+        )
 
     def first_rows(self, needed: bool) -> Sequence[int]:
         return self._starts if needed else [0] * len(self.partitions)

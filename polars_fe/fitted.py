@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
@@ -22,6 +22,7 @@ from polars_fe.graph.lowering import LONG_ROWS
 from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.model import inverse, matrix
 from polars_fe.model.compiled import Compiled
+from polars_fe.model.history import checked_history
 from polars_fe.model.order import check_order
 from polars_fe.model.state import State
 from polars_fe.numerics import Array
@@ -93,55 +94,87 @@ class FittedPipeline:
         return tables.explain(self.state)
 
     @overload
-    def transform(self, frame: pl.LazyFrame, *, training: bool | None = None) -> pl.LazyFrame: ...
+    def transform(
+        self, frame: pl.LazyFrame, *, training: bool | None = None, history: Frame | None = None
+    ) -> pl.LazyFrame: ...
     @overload
     def transform(
-        self, frame: pl.DataFrame | ArrowTable | Mapping[str, Any], *, training: bool | None = None
+        self,
+        frame: pl.DataFrame | ArrowTable | Mapping[str, Any],
+        *,
+        training: bool | None = None,
+        history: Frame | None = None,
     ) -> pl.DataFrame: ...
     @overload
-    def transform(self, frame: ArrowDataset, *, training: bool | None = None) -> pl.LazyFrame: ...
-    def transform(self, frame: Any, *, training: bool | None = None) -> Any:
+    def transform(
+        self, frame: ArrowDataset, *, training: bool | None = None, history: Frame | None = None
+    ) -> pl.LazyFrame: ...
+    def transform(
+        self, frame: Any, *, training: bool | None = None, history: Frame | None = None
+    ) -> Any:
         """Apply the steps: lazy in, lazy out; eager in, eager out. A dict is one row.
 
         If a step encodes by the target, say whether these are the `training` rows, which get
         out-of-fold values. With counted folds, `training=True` reads the encoded columns and the
         target at once, to check that the rows are in their fitted order.
+
+        If a step reads earlier rows, pass `history`: the whole table that rows look in, as raw as
+        the training data. The frame's own rows count only if they are in it. With `training=True`
+        instead, they are their own history.
         """
         with blaming("transform"):
             frame = self._as_frame(frame)
+            training, earlier = checked_history(self.state, training, history)
             out_of_fold = self._out_of_fold(training)
             if out_of_fold:
                 check_order(self.state, source_of(frame))
             if isinstance(frame, pl.LazyFrame):
-                return self.query(frame, training)
+                return self.query(frame, training, history=earlier)
             form, stacking = (
                 Form(out_of_fold, frame.height >= LONG_ROWS),
                 frame.height <= MOST_STACKED_ROWS,
             )
-            return self._compiled(frame.columns, frame.dtypes, form, stacking).run(frame)
+            compiled = self._compiled(frame.columns, frame.dtypes, form, stacking, earlier)
+            return compiled.run(frame, earlier)
 
-    def transform_row(self, row: Mapping[str, Any]) -> dict[str, Any]:
+    def transform_row(
+        self, row: Mapping[str, Any], *, history: Frame | None = None
+    ) -> dict[str, Any]:
         """The features of one new row, in microseconds: a dict of `columns`, with None for null.
 
         It takes plain Python or JSON values, and gives what `transform` does with
         `training=False`. The first call generates the code. Threads may share the pipeline.
+        With `history`, it runs in Polars, and takes milliseconds.
 
         >>> fitted = fe.min_max("x").fit(pl.DataFrame({"x": [0.0, 10.0]}))
         >>> fitted.transform_row({"x": 5})
         {'x': 0.5}
         """
-        return self._row_function(row)
+        return self._row_function(row) if history is None else self._slow_row(row, history)
 
     @cached_property
     def _row_function(self) -> RowFunction:
+        if self.state.needed_lookbacks:
+            return self._slow_row
         return row_function(self.state, _row_in_polars)
 
-    def query(self, frame: pl.LazyFrame, training: bool | None, first_row: int = 0) -> pl.LazyFrame:
+    @cached_property
+    def _slow_row(self) -> Callable[..., dict[str, Any]]:
+        return _row_in_polars(self.state)
+
+    def query(
+        self,
+        frame: pl.LazyFrame,
+        training: bool | None,
+        first_row: int = 0,
+        history: pl.LazyFrame | None = None,
+    ) -> pl.LazyFrame:
         """The query for one partition that starts at `first_row`, with no check of order."""
         schema = frame.collect_schema()
         # The length of a query is unknown; that of the training data is the best guess.
         form = Form(self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS)
-        return self._compiled(schema.names(), schema.dtypes(), form, False).query(frame, first_row)
+        compiled = self._compiled(schema.names(), schema.dtypes(), form, False, history)
+        return compiled.query(frame, first_row, history)
 
     def _as_frame(self, frame: Any) -> pl.DataFrame | pl.LazyFrame:
         return as_polars([frame] if self._is_row_of_lists(frame) else frame)
@@ -160,15 +193,23 @@ class FittedPipeline:
         )
 
     def _compiled(
-        self, names: list[str], dtypes: list[pl.DataType], form: Form, stacking: bool
+        self,
+        names: list[str],
+        dtypes: list[pl.DataType],
+        form: Form,
+        stacking: bool,
+        history: pl.LazyFrame | None = None,
     ) -> Compiled:
         # A type with no parameters is known by its class, which is far quicker to compare.
-        key = (tuple(names), tuple(t if vars(t) else type(t) for t in dtypes), form, stacking)
+        types = tuple(t if vars(t) else type(t) for t in dtypes)
+        earlier = None if history is None else history.collect_schema()
+        key = (tuple(names), types, form, stacking, earlier is None, *(earlier or {}).items())
         if (compiled := self._cache.get(key)) is None:
             schema = dict(zip(names, dtypes, strict=True))
             if len(self._cache) >= _MOST_SCHEMAS:
                 self._cache.clear()
-            compiled = self._cache[key] = Compiled(self.state, schema, form, stacking=stacking)
+            compiled = Compiled(self.state, schema, form, stacking=stacking, history=earlier)
+            self._cache[key] = compiled
         return compiled
 
     @cached_property
@@ -189,6 +230,7 @@ class FittedPipeline:
         frame: Frame | Mapping[str, Any],
         *,
         training: bool | None = None,
+        history: Frame | None = None,
         dtype: Any = "float64",
     ) -> Array:
         """The model matrix, in the order of `columns`, with NaN for missing.
@@ -198,14 +240,14 @@ class FittedPipeline:
         with blaming("to_numpy"):
             kind = matrix.float_type(dtype)
             self._check_numbers()
-        if _is_plain_row(frame) and not training:
+        if _is_plain_row(frame) and not training and history is None:
             # Whatever is wrong with it, the way for frames says so.
             with suppress(KeyError, TypeError, ValueError):
                 self._out_of_fold(training)
                 row = self.transform_row(frame)
                 row.update((name, codes[row[name]]) for name, codes in self._code_tables.items())
                 return np.array([list(row.values())], str(kind).lower())
-        result = self.transform(frame, training=training)
+        result = self.transform(frame, training=training, history=history)
         with blaming("to_numpy"):
             return matrix.dense(result, self._features, kind)
 
@@ -214,6 +256,7 @@ class FittedPipeline:
         frame: Frame | Mapping[str, Any],
         *,
         training: bool | None = None,
+        history: Frame | None = None,
         dtype: Any = "float64",
     ) -> csr_array[Any]:
         """What `to_numpy` gives, as a SciPy CSR array that is never dense on the way.
@@ -229,7 +272,7 @@ class FittedPipeline:
             kind = matrix.float_type(dtype)
             self._check_numbers()
             layout, compact = self._sparse
-            transform = partial(compact.transform, training=training)
+            transform = partial(compact.transform, training=training, history=history)
             return layout.matrix(self._as_frame(frame), transform, kind)
 
     @cached_property
@@ -287,17 +330,18 @@ def _is_plain_row(frame: object) -> TypeGuard[dict[str, Any]]:
     return type(frame) is dict and bool(frame) and _PLAIN.issuperset(map(type, frame.values()))
 
 
-def _row_in_polars(state: State) -> RowFunction:
+def _row_in_polars(state: State) -> Callable[..., dict[str, Any]]:
     layout = matrix.SparseLayout(state)
     fitted = FittedPipeline(layout.state)
     # Other columns would only vary the schema, which is slow. Those named like outputs must raise.
     read = {*fitted.required_columns, *(state.outputs.keys() - state.sources.keys())}
 
-    def transform_row(row: Mapping[str, Any]) -> dict[str, Any]:
+    def transform_row(row: Mapping[str, Any], history: Frame | None = None) -> dict[str, Any]:
         if not isinstance(row, Mapping):
             raise FeatureError(f"transform_row: `row` must be a dict, got {type(row).__name__}")
         cells = {name: cell for name, cell in row.items() if name in read} or {"#none": None}
-        return layout.row(fitted.transform([cells], training=False))  # type: ignore[call-overload]
+        rows: Any = [cells]
+        return layout.row(fitted.transform(rows, training=False, history=history))
 
     return transform_row
 

@@ -21,6 +21,7 @@ from polars_fe.core.step import Drop, Fittable, Rename, Selection
 from polars_fe.core.transform import Transform, made
 from polars_fe.errors import FeatureError, blaming, import_extra
 from polars_fe.frames import as_table
+from polars_fe.model.history import TrainingHistory
 from polars_fe.model.state import State
 from polars_fe.numerics import Array
 from polars_fe.pipeline import Pipeline
@@ -52,6 +53,9 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     `pipeline` may be a function, such as `fe.suggest` or `partial(fe.suggest, model="trees")`. Each
     fit calls it with its own rows and `target=`, so no fold's steps are chosen on its test rows.
     `pipeline_` is what it returned.
+
+    Steps that read earlier rows look in the training rows, which it keeps, and in those of `X`
+    that are later than all of them.
 
     Each option of each step, nested ones too, is a parameter `{function}__{option}`. The second
     call of a function is `{function}_2`. The parameter `{function}` replaces the whole call, and
@@ -88,7 +92,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         frame, named = _frame_of(X)
         if not (named and hasattr(self, "feature_names_in_")):
             frame = _renamed(frame, self._names)
-        return self._output(frame, X, training=False)
+        history = self._history and self._history.extended(self.fitted_.state, frame)
+        return self._output(frame, X, training=False, history=history)
 
     def inverse_transform(self, X: Any) -> Any:
         """The inputs that gave these outputs. Each must have come through steps with inverses."""
@@ -138,13 +143,14 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         _refuse_steps_on_target(fitted.state)
         self.fitted_, self._names, self.n_features_in_ = fitted, names, len(names)
         self.pipeline_ = pipeline
+        self._history = TrainingHistory(fitted.state, frame) if fitted.state.lookbacks else None
         if named:
             self.feature_names_in_ = np.asarray(names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return frame
 
-    def _output(self, frame: pl.DataFrame, X: Any, *, training: bool) -> Any:
+    def _output(self, frame: pl.DataFrame, X: Any, **options: Any) -> Any:
         container = self._container()
         with blaming("Transformer"):
             checks.one_of("sparse_output", self.sparse_output, (True, False))
@@ -154,8 +160,8 @@ class Transformer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             )
         if container == "default":
             as_matrix = self.fitted_.to_sparse if self.sparse_output else self.fitted_.to_numpy
-            return as_matrix(frame, training=training)
-        features = self.fitted_.transform(frame, training=training)[:, self.fitted_.columns]
+            return as_matrix(frame, **options)
+        features = self.fitted_.transform(frame, **options)[:, self.fitted_.columns]
         return self._contained(features, X)
 
     def _container(self) -> str:

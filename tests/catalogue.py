@@ -105,6 +105,14 @@ TRANSFORMS = {
     "lda": (_beside_z(fe.lda, 1, target="y"), "x"),
 }  # fmt: skip
 
+# They need `history=`, so tests/test_history_pipelines.py has their common checks.
+HISTORY = {
+    "lag": _with(fe.lag, [1, 2], time="when"),
+    "rolling": _with(fe.rolling, ["9d", "all"], ["count", "mean"], time="when", gap="2d"),
+    "ewm": _with(fe.ewm, dt.timedelta(days=5), time="when"),
+    "time_since": lambda _: fe.time_since("when"),
+}
+
 # Each takes a frame and a list of columns.
 SCORES = {
     **{

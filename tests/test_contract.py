@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
-from tests.catalogue import CANDIDATES, SCORES, STEPS, TRANSFORMS, step_of, table
+from tests.catalogue import CANDIDATES, HISTORY, SCORES, STEPS, TRANSFORMS, step_of, table
 from tests.helpers import assert_same, limited
 
 TRAIN, TEST = table(), table(seed=1, rows=60)
@@ -39,7 +39,7 @@ def files(tmp_path_factory):
 def test_every_export_is_in_the_catalogue():
     functions = {name for name in fe.__all__ if inspect.isfunction(getattr(fe, name))}
     assert functions - {"load", "profile", "safe_names", "suggest", "tsne"} == {
-        name.split()[0] for name in [*STEPS, *SCORES]
+        name.split()[0] for name in [*STEPS, *SCORES, *HISTORY]
     }
 
 

@@ -273,3 +273,14 @@ def test_weights_give_the_local_result(client, df, parts):
     parts[-1] = parts[-1].with_columns(w=-pl.col("w"))
     with pytest.raises(fe.FeatureError, match="the weight 'w' can't be negative"):
         fe_dask.fit(pipeline, parts, client=client, target="y", weight="w")
+
+
+def test_history_crosses_partitions_in_a_sink_and_is_refused_in_a_fit(client, df, parts, tmp_path):
+    lag = fe.lag("z", time="row").over("city")
+    with pytest.raises(fe.FeatureError, match=r"'z_lag1'.*pipeline.fit\(pl.concat"):
+        fe_dask.fit(fe.impute(lag), parts, client=client)
+    fitted = fe_dask.fit(fe.Pipeline(lag), parts, client=client)
+    for name, how in {"training": True, "history": pl.concat(parts)}.items():
+        paths = fe_dask.sink_parquet(fitted, parts, tmp_path / name, client=client, **{name: how})
+        expected = df.select(z_lag1=pl.col("z").shift().over("city"))
+        assert_frame_equal(pl.read_parquet(paths, columns=["z_lag1"]), expected)

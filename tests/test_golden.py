@@ -13,12 +13,13 @@ import pytest
 
 import polars_fe as fe
 from polars_fe.core import registry
-from tests.catalogue import CANDIDATES, SELECTIONS, TRANSFORMS, table
+from tests.catalogue import CANDIDATES, HISTORY, SELECTIONS, TRANSFORMS, table
 from tests.helpers import assert_same
 
 FOLDER = Path(__file__).parent / "golden"
 FILE = FOLDER / "format-1.json"
 SINCE_FORMAT_1 = {
+    *HISTORY,
     "convolve",
     "drop_drifting",
     "flatten",

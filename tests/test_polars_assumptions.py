@@ -4,6 +4,7 @@ import datetime as dt
 import re
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -168,3 +169,21 @@ def test_which_expressions_are_arithmetic():
     others = [X.cast(pl.String), X.cast(pl.Int8), X.replace_strict({1: 2}), X.is_in([1]), X.hash()]
     assert all(map(_polars.is_arithmetic, arithmetic))
     assert not any(map(_polars.is_arithmetic, others))
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.Boolean, pl.String, pl.Categorical])
+def test_an_order_keeps_ties_in_their_places(dtype):
+    x = pl.Series("x", np.random.default_rng(0).integers(0, 2, 200_000))
+    frame = (x.cast(pl.String) if dtype == pl.Categorical else x).cast(dtype).to_frame()
+    order = frame.select(_polars.stable_order(pl.col("x"))).to_series()
+    assert np.array_equal(order, np.argsort(x.to_numpy(), kind="stable"))
+
+
+def test_windows_leave_out_ties_and_halving_sums_take_them_in_order():
+    frame = pl.DataFrame({"x": [1.0, 2.0, None, 4.0, 8.0], "axis": [0, 0, 1, 2, 2]})
+    x, axis = pl.col("x"), pl.col("axis")
+    assert frame.select(_polars.places(x)).to_series().to_list() == [0, 1, 2, 3, 4]
+    sums = frame.select(_polars.rolling(x, "sum", axis, 1)).to_series()
+    assert sums.to_list() == [None, None, 3, None, None]
+    halved = frame.select(_polars.halving_sum(x, axis)).to_series()
+    assert halved.to_list() == [1, 3, None, 4.75, 12.75]

@@ -26,6 +26,7 @@ from polars_fe._polars.frames import (
 )
 from polars_fe._polars.plans import is_bare_frame, is_plain_parquet, row_order
 from polars_fe._polars.trees import Selector, is_arithmetic, output_name, read_selector
+from polars_fe._polars.windows import halving_sum, places, rolling, stable_order
 
 __all__ = [
     "SMALL_ROWS",
@@ -38,6 +39,7 @@ __all__ = [
     "column",
     "frame_of",
     "group_by",
+    "halving_sum",
     "is_arithmetic",
     "is_bare_frame",
     "is_below",
@@ -48,8 +50,11 @@ __all__ = [
     "is_scalar",
     "off_the_streaming_engine",
     "output_name",
+    "places",
     "read_selector",
+    "rolling",
     "row_order",
     "scalar_literal",
     "seems_row_wise",
+    "stable_order",
 ]

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import polars as pl
 
 from polars_fe import _polars, exprs
+from polars_fe.core.inline_history import looking_back
 from polars_fe.core.inline_use import InlineUse, Typed
+from polars_fe.core.lookback import HistoryRule, learned_from_target
 from polars_fe.core.nest import Nest
 from polars_fe.core.resolve import (
     Columns,
@@ -57,6 +59,8 @@ def _inline(nest: Nest, outer: _Around) -> pl.Expr:
     around = outer._replace(keys=[*outer.keys, *own_keys])
     if isinstance(rule, AggregateRule):
         return nest.modified(_aggregate(nest, around))
+    if isinstance(rule, HistoryRule):
+        return nest.modified(_history(nest, rule, around))
     columns = _parts(nest.columns, around)
     others = [] if rule.others is None else _parts(rule.others, around)
     if not columns:
@@ -64,9 +68,7 @@ def _inline(nest: Nest, outer: _Around) -> pl.Expr:
     roles = _roles(nest, around)
     context = list(map(exprs.column, roles))
     if is_grouped := bool(around.keys and rule.learn):
-        computed = [key for key in around.keys if isinstance(key, pl.Expr) and not _is_named(key)]
-        fields = [key.name.suffix(f"#{number}") for number, key in enumerate(computed)]
-        context.append(pl.struct(union_of(list(filter(_is_named, around.keys))).as_expr(), *fields))
+        context.append(_as_struct(around.keys))
     if rule.joint:
         heads = [pl.struct(part) for part in (columns, others) if part]
     else:
@@ -86,6 +88,29 @@ def _inline(nest: Nest, outer: _Around) -> pl.Expr:
         # Polars shows a callback one column at a time, so first ask it for the whole block.
         return nest.modified(_polars.at_plan_time([pl.struct(columns)], for_each_column))
     return nest.modified(for_each_column([]))
+
+
+def _as_struct(keys: Sequence[Key]) -> pl.Expr:
+    computed = [key for key in keys if isinstance(key, pl.Expr) and not _is_named(key)]
+    fields = [key.name.suffix(f"#{number}") for number, key in enumerate(computed)]
+    return pl.struct(union_of(list(filter(_is_named, keys))).as_expr(), *fields)
+
+
+def _history(nest: Nest, rule: HistoryRule, around: _Around) -> pl.Expr:
+    if supervised := [inner for inner in nest.walk() if inner.rule.supervision]:
+        raise learned_from_target(supervised[0].call.name)
+    columns = _parts(nest.columns, around._replace(targets=()) if rule.says_when_known else around)
+    if not columns:
+        return _nothing()
+    times = [as_expression(_checked(name, around)) for name in rule.time_names]
+    keys = [_as_struct(around.keys)] if around.keys else []
+
+    def build(typed: list[Typed]) -> pl.Expr:
+        values, context = _fields(*typed[0]), typed[1 : 1 + len(times)]
+        context += _fields(*typed[-1]) if keys else []
+        return looking_back(nest, values, context) if values else _nothing()
+
+    return _polars.at_plan_time([pl.struct(columns), *times, *keys], build)
 
 
 def _aggregate(nest: Nest, around: _Around) -> pl.Expr:

@@ -79,7 +79,7 @@ class InlineUse:
             return made[0] if len(made) == 1 else _polars.frame_of(made).to_struct()
 
         if len(schema) > 1:
-            callback = _shared(fit_and_apply, len(schema))
+            callback = shared_by_fields(fit_and_apply, len(schema))
             return pl.map_batches(arguments, callback, pl.Struct(schema)).struct.unnest()
         read = [*map(exprs.column, followers), *arguments]
         result = pl.map_batches(read, fit_and_apply, schema[written[0]], is_elementwise=not learns)
@@ -142,7 +142,7 @@ class InlineUse:
         )
 
 
-def _shared(callback: Callback, fields: int) -> Callback:
+def shared_by_fields(callback: Callback, fields: int) -> Callback:
     """The streaming engine calls a callback again for each field of its result: answer once."""
     spare: list[tuple[Sequence[pl.Series], pl.Series]] = []
 

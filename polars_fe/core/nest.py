@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.core.call import Call, shown
+from polars_fe.core.lookback import HistoryRule
 from polars_fe.core.resolve import Columns, parts_of
 from polars_fe.core.rule import Rule
 
@@ -57,7 +58,10 @@ class Nest(_polars.DeferredExpr):
     def reserved(self) -> list[str]:
         """The columns that have a role in it, so that its selectors skip them."""
         uses = (nest.rule.supervision for nest in self.walk())
-        return [*self.targets, *(use.folds for use in uses if use and isinstance(use.folds, str))]
+        folds = [use.folds for use in uses if use and isinstance(use.folds, str)]
+        rules = (nest.rule for nest in self.walk())
+        times = [x for rule in rules if isinstance(rule, HistoryRule) for x in rule.time_names]
+        return [*self.targets, *folds, *times]
 
     def modified(self, expr: pl.Expr) -> pl.Expr:
         for modifier in self.modifiers:

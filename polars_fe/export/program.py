@@ -34,6 +34,11 @@ class Program:
     """
 
     def __init__(self, state: State, knows: Callable[[Term], bool]) -> None:
+        for lookback in state.needed_lookbacks:
+            raise FeatureError(
+                f"{lookback.place}: it reads earlier rows, and an export sees one row at a time; "
+                "use `transform` or `transform_row` with `history=`"
+            )
         self._state, self.rewritten = state, Rewriter(knows)
         self.gaps: dict[ColumnNode, str] = {}
         self.checks: list[Term] = []

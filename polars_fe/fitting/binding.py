@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_fe.core.lookback import Lookback
 from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import select_names
 from polars_fe.core.step import SCORES_SCHEMA, Candidates, Drop, Rename, Selection, candidate_names
@@ -31,7 +32,7 @@ class Binding:
     writes: Sequence[ColumnNode] = ()
     removes: Sequence[str] = ()
     # In an order that has each after those that make its inputs.
-    work: Sequence[Fitting | Expression] = ()
+    work: Sequence[Fitting | Expression | Lookback] = ()
     learners: Sequence[Learner[Any]] = ()
     scores: pl.DataFrame | None = None
     # False while a learner has yet to name some outputs, or to choose.
@@ -70,12 +71,13 @@ def bind(step: Step, view: View) -> Binding:
 def _writing(step: pl.Expr, view: View) -> Binding:
     binder = NestBinder(view)
     writes = binder.step(step)
+    reads = list({**binder.read_when_known, **binder.reads})
     with blaming(step.call.name if isinstance(step, Transform) else str(step)):
-        view.refuse_weight(chain(binder.reads, binder.read_as_keys, (x.name for x in writes)))
+        view.refuse_weight(chain(reads, binder.read_as_keys, (x.name for x in writes)))
         leaks.check_target(view.setting.targets, binder, writes)
         names.check_outputs(view.columns, writes, binder.names)
     fittings = [each for each in binder.work if isinstance(each, Fitting)]
-    reads, removes = list(binder.reads), list(binder.names.replaced)
+    removes = list(binder.names.replaced)
     return Binding(reads, writes, removes, binder.work, fittings, complete=binder.is_complete)
 
 

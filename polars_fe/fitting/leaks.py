@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from polars_fe.core.lookback import Lookback, learned_from_target
 from polars_fe.core.operation import learn
 from polars_fe.core.specification import Specification
 from polars_fe.errors import FeatureError
@@ -30,6 +31,29 @@ def check_target(targets: Sequence[str], step: NestBinder, writes: Sequence[Colu
             raise FeatureError(f"it would overwrite the target; alias it, got {target!r}")
     for spec in supervised:
         _check_look_ahead(spec)
+    for each in step.work:
+        if isinstance(each, Lookback):
+            _check_history(each, targets)
+
+
+def _check_history(lookback: Lookback, targets: Sequence[str]) -> None:
+    for earlier in _upstream(lookback.inputs):
+        if earlier.rule.supervision or (_holds_target(earlier, targets) and _learns(earlier)):
+            raise learned_from_target(earlier.call.name)
+
+
+def _holds_target(spec: Specification, targets: Sequence[str]) -> bool:
+    """Whether it works on a row's own target."""
+    waiting, seen = list(spec.inputs), set(spec.inputs)
+    for node in waiting:
+        if node.origin and not isinstance(node.origin, Lookback):
+            waiting += set(node.origin.inputs) - seen
+            seen.update(node.origin.inputs)
+    return any(node.is_source and node.name in targets for node in seen)
+
+
+def _learns(spec: Specification) -> bool:
+    return bool(spec.rule.learn and next(learn(spec, None), None))
 
 
 def _check_look_ahead(spec: Specification) -> None:
@@ -40,7 +64,7 @@ def _check_look_ahead(spec: Specification) -> None:
         if earlier.rule.supervision:
             use.check_may_read(earlier.call.name, earlier.rule.supervision)
     for earlier in _upstream([spec.target]):
-        if earlier.rule.learn and next(learn(earlier, None), None):
+        if _learns(earlier):
             use.check_may_read(earlier.call.name, None)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.core.call import Call
+from polars_fe.core.lookback import HistoryRule, Lookback
 from polars_fe.core.nest import Nest
 from polars_fe.core.operation import Expression
 from polars_fe.core.resolve import Columns, is_selection, parts_of, resolve, select_names
@@ -40,9 +42,11 @@ class NestBinder:
 
     def __init__(self, view: View) -> None:
         self.view = view
-        self.work: list[Fitting | Expression] = []
+        self.work: list[Fitting | Expression | Lookback] = []
         self.reads: dict[str, None] = {}
         self.read_as_keys: set[str] = set()
+        # What it reads only of earlier rows, once they are known.
+        self.read_when_known: dict[str, None] = {}
         self.names = NameChanges(view)
 
     @property
@@ -84,7 +88,9 @@ class NestBinder:
         inputs = self._read(bare.meta.root_names())
         if not _polars.is_row_wise(bare, {node.name: node.dtype for node in inputs}):
             raise FeatureError(
-                "it looks at other rows, so it would learn again from test data. Make "
+                "it looks at other rows, so it would learn again from test data. For "
+                "`shift`, `diff`, or a rolling or cumulative statistic, use `fe.lag`, "
+                "`fe.rolling`, `fe.ewm` or `fe.time_since`, which see only earlier rows. Else make "
                 'the learning a step of its own, such as `fe.standardize("x")` or '
                 '`fe.aggregate(pl.col("x").mean()).alias("mean")`, and use its column in '
                 "the next step; or compute this before the pipeline. Parsing dates "
@@ -100,6 +106,8 @@ class NestBinder:
             around = self._with_keys(nest, outer)
             if isinstance(nest.rule, AggregateRule):
                 return self._cast(nest, self._aggregates(nest, around), around)
+        if isinstance(nest.rule, HistoryRule):
+            return self._cast(nest, self._lookbacks(nest, nest.rule, around), around)
         return self._cast(nest, self._formulas(nest, around), around)
 
     def _with_keys(self, nest: Nest, outer: _Around) -> _Around:
@@ -139,6 +147,26 @@ class NestBinder:
         if 1 < len(parts) < len(inputs):
             made = dict(zip((node for own in parts for node in own), outputs, strict=True))
             return [made[node] for node in inputs]
+        return outputs
+
+    def _lookbacks(self, nest: Nest, rule: HistoryRule, around: _Around) -> list[ColumnNode]:
+        view, reads, replaced = self.view, self.reads, dict(self.names.replaced)
+        with blaming(nest.call.name):
+            times = self._read(rule.time_names)
+            self.read_as_keys.update(rule.time_names)
+            self.reads = {}
+            values = self._inputs(nest.columns, around)
+            told, self.reads, self.names.replaced = self.reads, reads, replaced
+            (self.read_when_known if rule.says_when_known else reads).update(told)
+            if rule.time and not rule.says_when_known:
+                view.refuse_untimed_target(told)
+        outputs: list[ColumnNode] = []
+        for value in values:
+            parts = view.step, nest.call, rule, value, times, around.keys, nest.renamed
+            made = view.once((around.path, value, *times, *around.keys), partial(Lookback, *parts))
+            self.work.append(made)
+            outputs += made.outputs
+        self.names.invented.update(() if nest.is_aliased else outputs)
         return outputs
 
     def _start(

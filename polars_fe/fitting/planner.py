@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from typing import Any
 
 from polars_fe import checks
 from polars_fe.core.call import Labels
+from polars_fe.core.lookback import Lookback
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.resolve import Columns, check_weight_name, no_such_column, select_names
 from polars_fe.core.step import Fittable, Selection
@@ -54,7 +55,7 @@ def fit_source(
             kept = list(dict.fromkeys([*kept, weight]))
     setting = Setting(targets, kept, task, source.is_short, weight)
     # A scan may run for hours, so only a fit in memory goes without the collector throughout.
-    with collector_paused() if isinstance(source, InMemory) else nullcontext():
+    with closing(source), collector_paused() if isinstance(source, InMemory) else nullcontext():
         return _Planner(steps, source, setting, progress).run()
 
 
@@ -229,7 +230,7 @@ class _Planner:
         )
 
 
-def _finished(work: Fitting | Expression) -> Operation | Expression:
+def _finished(work: Fitting | Expression | Lookback) -> Operation | Expression | Lookback:
     result = work.result if isinstance(work, Fitting) else work
     assert result is not None
     return result

@@ -79,6 +79,13 @@ class View:
         if (weight := self.setting.weight) is not None and weight in names:
             raise weight_is_no_feature(weight)
 
+    def refuse_untimed_target(self, names: Iterable[str]) -> None:
+        if targets := set(self.setting.targets).intersection(names):
+            raise FeatureError(
+                f"it reads the target {min(targets)!r} of earlier rows, so say when that becomes "
+                'known: with `known_at=`, a column of times, or with `gap=`, where "0s" is at once'
+            )
+
     def need_all(self, columns: Columns | None) -> None:
         """Raise `NotYet` if a selector might match columns that are still to come."""
         named = columns is not None and all(isinstance(part, str) for part in parts_of(columns))

@@ -12,6 +12,7 @@ from polars_fe import checks, limits
 from polars_fe.errors import blaming
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.node import ROW_NUMBER, Block, ColumnNode, Form, Formula
+from polars_fe.graph.recall import Recall, recall_of
 from polars_fe.graph.stages import Layers, Query, Stack, Stage
 
 _WAYS_TO_FEWER = (
@@ -51,7 +52,7 @@ class Plan:
             if node in depths:
                 continue
             definition = overrides.get(node) or node.definition
-            if definition is None or node in given:
+            if definition is None or node in given or isinstance(definition, Recall):
                 depths[node] = 0
                 self.inputs.append(node)
             elif stacking and (block := definition.block):
@@ -71,6 +72,11 @@ class Plan:
 
     def __contains__(self, node: ColumnNode) -> bool:
         return node in self._depths
+
+    @property
+    def recalled(self) -> list[ColumnNode]:
+        """The inputs that read earlier rows, and so need a `HistoryPlan` first."""
+        return [node for node in self.inputs if isinstance(node.definition, Recall)]
 
     @property
     def numbers_rows(self) -> bool:
@@ -179,4 +185,6 @@ def with_row_numbers(query: pl.LazyFrame, first: int = 0) -> pl.LazyFrame:
 def sources_of(nodes: Iterable[ColumnNode], *, training: bool = False) -> list[ColumnNode]:
     """The columns of the data that the nodes are computed from."""
     plan = Plan(nodes, Form(training), stacking=True)
-    return [node for node in plan.inputs if node is not ROW_NUMBER]
+    own = [node for node in plan.inputs if node is not ROW_NUMBER and node.definition is None]
+    earlier = [read for node in plan.recalled for read in recall_of(node).reads]
+    return list(dict.fromkeys([*own, *sources_of(earlier)])) if earlier else own

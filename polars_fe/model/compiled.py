@@ -8,8 +8,9 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan, sources_of, with_row_numbers
+from polars_fe.graph import ColumnNode, Form, Plan, sources_of, with_row_numbers
 from polars_fe.graph.plan import layered
+from polars_fe.model.history import Recalling
 from polars_fe.model.state import State
 from polars_fe.model.types import Retyping
 from polars_fe.pause import collector_paused
@@ -22,7 +23,13 @@ class Compiled:
 
     @collector_paused()
     def __init__(
-        self, state: State, schema: Mapping[str, pl.DataType], form: Form, *, stacking: bool = False
+        self,
+        state: State,
+        schema: Mapping[str, pl.DataType],
+        form: Form,
+        *,
+        stacking: bool = False,
+        history: Mapping[str, pl.DataType] | None = None,
     ) -> None:
         unknown = [name for name in schema if name not in state.sources]
         if clash := [name for name in unknown if name in state.outputs]:
@@ -30,7 +37,8 @@ class Compiled:
                 f"the frame has a column {clash[0]!r}, which the pipeline's output {clash[0]!r} "
                 "would overwrite; rename or drop it"
             )
-        types = Retyping(state, schema)
+        earlier = None if history is None else Retyping(state, history, "`history`")
+        types = Retyping(state, schema, history=earlier)
         computed = {
             name: types.output(node)
             for name, node in state.outputs.items()
@@ -39,14 +47,11 @@ class Compiled:
         self.plan = plan = Plan(
             computed.values(), form, overrides=types.overrides, stacking=stacking
         )
-        if absent := [x.name for x in plan.inputs if x.name not in schema and x is not ROW_NUMBER]:
-            raise FeatureError(f"the frame lacks columns that the pipeline needs: {sorted(absent)}")
-        for node, refusal in types.refusals.items():
-            if node in plan:
-                raise refusal
+        recalled = plan.recalled if state.lookbacks else []
+        self._recalling = Recalling(recalled, types, plan) if recalled else None
         self._stacking = stacking
         # By key, the columns of the frame that are first copied under it.
-        self._copies = {node.key: name for node, name in types.copies.items() if node in plan}
+        self._copies = types.copies_for([plan])
         # A user's expression may borrow the name of a column that only comes through.
         borrowed = {read.name for f in plan.formulas.values() if f.by_name for read in f.reads}
         self.outputs: dict[str, ColumnNode] = {}
@@ -66,11 +71,17 @@ class Compiled:
                 for name, node in self.outputs.items()
             ]
 
-    def query(self, frame: pl.LazyFrame, first_row: int = 0) -> pl.LazyFrame:
+    def query(
+        self, frame: pl.LazyFrame, first_row: int = 0, history: pl.LazyFrame | None = None
+    ) -> pl.LazyFrame:
+        frame = self._recalling.query(frame, history) if self._recalling else frame
         frame = with_row_numbers(frame, first_row) if self.plan.numbers_rows else frame
         return layered(frame, self._layers).select(self._selected)
 
-    def run(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def run(self, frame: pl.DataFrame, history: pl.LazyFrame | None = None) -> pl.DataFrame:
+        if self._recalling:
+            query = self._recalling.query(frame.lazy(), history, is_short=self._stacking)
+            frame = query.collect(engine="streaming")
         if self.plan.numbers_rows:
             frame = _polars.collect_small(with_row_numbers(frame.lazy()))
         if not self._stacking:

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.core.learned import Params
+from polars_fe.core.lookback import Lookback
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.rule import as_number, unchanged
 from polars_fe.errors import FeatureError, blaming
@@ -42,7 +43,7 @@ class _Walk:
         self.undone: set[ColumnNode] = set()
         self.makers = {node: each for each in state.by_column for node in each.outputs}
 
-    def undo(self, operation: Operation | Expression) -> None:
+    def undo(self, operation: Operation | Expression | Lookback) -> None:
         if not isinstance(operation, Operation) or operation.spec.rule.invert is None:
             return
         outputs = zip(operation.written, operation.outputs, strict=True)
@@ -99,7 +100,7 @@ class _Walk:
             value = _typed(value, key.dtype)
             return ColumnNode(key.name, key.dtype, Formula(value.ref, [value]))
         origin = self.makers.get(key)
-        if origin is None:
+        if origin is None or isinstance(origin, Lookback):
             raise FeatureError(
                 f"it learned by group, so it needs a frame that also has the column {key.name!r}"
             )

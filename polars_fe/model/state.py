@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from polars_fe.core.lookback import Lookback
 from polars_fe.core.operation import Expression, Operation
-from polars_fe.graph import ColumnNode
+from polars_fe.graph import ColumnNode, Plan
 from polars_fe.stats.order import Order
 
 
@@ -30,7 +31,7 @@ class State:
     # The columns of the training data.
     sources: dict[str, ColumnNode]
     # In an order that has each after those that make its inputs. `step` indexes `steps`.
-    operations: list[Operation | Expression]
+    operations: list[Operation | Expression | Lookback]
     # The columns after the last step, in order, with the targets and the passthrough.
     outputs: dict[str, ColumnNode]
     # The fit's target first, then others that steps name.
@@ -52,7 +53,18 @@ class State:
         return {name: node for name, node in self.outputs.items() if name not in others}
 
     @cached_property
-    def by_column(self) -> list[Operation | Expression]:
+    def lookbacks(self) -> list[Lookback]:
+        return [each for each in self.operations if isinstance(each, Lookback)]
+
+    @cached_property
+    def needed_lookbacks(self) -> list[Lookback]:
+        """Those that the outputs need directly, if any."""
+        recalled = Plan(self.outputs.values(), stacking=True).recalled if self.lookbacks else []
+        needed = {node.origin for node in recalled}
+        return [each for each in self.lookbacks if each in needed]
+
+    @cached_property
+    def by_column(self) -> list[Operation | Expression | Lookback]:
         """The operations, with each block as one for each of its columns."""
         return [
             part

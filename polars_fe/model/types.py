@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import polars as pl
 
 from polars_fe import _polars, exprs
+from polars_fe.core.lookback import Lookback, as_group
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.resolve import resolve
 from polars_fe.core.rule import as_number
 from polars_fe.errors import FeatureError
-from polars_fe.graph import ColumnNode, Formula
+from polars_fe.graph import ROW_NUMBER, ColumnNode, Formula, Plan
 from polars_fe.model.conform import conformed
 from polars_fe.model.state import State
 
@@ -23,9 +24,17 @@ class Retyping:
 
     `actual` has a node for each value that then has another type than in the fit. For all other
     readers, `overrides` bring it to the fitted type; one in `refusals` is an error if it is needed.
+    `table` is what errors call the data, and `history` is the same for the table that it looks in.
     """
 
-    def __init__(self, state: State, schema: Mapping[str, pl.DataType]) -> None:
+    def __init__(
+        self,
+        state: State,
+        schema: Mapping[str, pl.DataType],
+        table: str = "the frame",
+        history: Retyping | None = None,
+    ) -> None:
+        self.schema, self._table, self.history = schema, table, history
         self.actual: dict[ColumnNode, ColumnNode] = {}
         self.overrides: dict[ColumnNode, Formula] = {}
         self.refusals: dict[ColumnNode, FeatureError] = {}
@@ -36,12 +45,26 @@ class Retyping:
             if (dtype := schema.get(name)) is not None and dtype != source.dtype:
                 self.copies[given := ColumnNode(name, dtype)] = name
                 self._stand_in(source, given)
-        for operation in state.operations if self.actual else ():
+        for operation in state.operations if self.actual or (history and history.actual) else ():
             if isinstance(operation, Expression):
                 self._follow_expression(operation)
+            elif isinstance(operation, Lookback):
+                self._follow_lookback(operation)
             else:
                 for part in self._affected(operation):
                     self._follow(part)
+
+    def copies_for(self, plans: Sequence[Plan]) -> dict[str, str]:
+        """By key, the columns that are first copied under it. Raises if the plans can't run."""
+        read = {x.name for plan in plans for x in plan.inputs if x.definition is None}
+        if absent := read - {*self.schema, ROW_NUMBER.name}:
+            raise FeatureError(
+                f"{self._table} lacks columns that the pipeline needs: {sorted(absent)}"
+            )
+        for node, refusal in self.refusals.items():
+            if any(node in plan for plan in plans):
+                raise refusal
+        return {x.key: name for x, name in self.copies.items() if any(x in p for p in plans)}
 
     def output(self, node: ColumnNode) -> ColumnNode:
         """A final column: as it came if no step wrote it, and else of its fitted kind."""
@@ -131,6 +154,17 @@ class Retyping:
                 if operation.block and twin.block and twin.block.bag:
                     self._stand_in(operation.block.inputs[0], twin.block.inputs[0])
                 return
+
+    def _follow_lookback(self, lookback: Lookback) -> None:
+        """Keys and times are brought to their fitted types, which both tables then share."""
+        for key in lookback.keys:
+            if (text := self._as_text(key)) is not key:
+                self.overrides[as_group(key)] = Formula(text.ref, [text])
+        told, fitted = self.history or self, lookback.value
+        value = told._as_text(fitted) if fitted.dtype == pl.Enum else told._as_number(fitted)
+        if lookback.times and value is not fitted:
+            for output, actual in zip(lookback.outputs, lookback.on(value).outputs, strict=True):
+                self._stand_in(output, actual)
 
     def _as_text(self, fitted: ColumnNode) -> ColumnNode:
         """An `Enum` as any text, so that a new category is unseen, and no error."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from polars_fe.core.operation import Expression, Operation
+from polars_fe.core.operation import Operation
 from polars_fe.graph import sources_of
 from polars_fe.model.state import State, StepRecord
 
@@ -87,7 +87,7 @@ def _ends(state: State) -> dict[str, list[_Fact]]:
 
 
 def _facts(state: State) -> list[dict[str, list[_Fact]]]:
-    by_step: defaultdict[int, list[Operation | Expression]] = defaultdict(list)
+    by_step: defaultdict[int, list[object]] = defaultdict(list)
     for operation in state.by_column:
         by_step[operation.step].append(operation)
     return [
@@ -109,7 +109,7 @@ def _dropped(step: StepRecord, *, replaced: bool) -> list[_Fact]:
     return [] if replaced else [_Fact(name, reasons.get(name) or "") for name in step.removes]
 
 
-def _learned(operations: Sequence[Operation | Expression]) -> list[_Fact]:
+def _learned(operations: Sequence[object]) -> list[_Fact]:
     transforms = [operation for operation in operations if isinstance(operation, Operation)]
     nested = len({operation.spec.call.name for operation in transforms}) > 1
     facts: list[_Fact] = []

@@ -10,6 +10,7 @@ import polars as pl
 from polars_fe import _polars
 from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan
 from polars_fe.graph.stages import MOST_STACKED_ROWS
+from polars_fe.history.plan import HistoryPlan
 from polars_fe.scan.job import Job, OnRows
 from polars_fe.scan.source import Source, has_a_value, has_weight
 from polars_fe.scan.workspace import Workspace
@@ -37,6 +38,8 @@ class InMemory(Source):
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
         super().__init__(frame.columns, frame.dtypes)
         self._nested = nested
+        # All rows are history, also those that are left out of the statistics.
+        self._all_rows = frame
         self._hold(frame)
 
     def _hold(self, frame: pl.DataFrame) -> None:
@@ -57,8 +60,22 @@ class InMemory(Source):
         plan = Plan(missing, Form(training=True), given=held, stacking=self.is_short)
         if ROW_NUMBER not in held and (plan.numbers_rows or ROW_NUMBER in nodes):
             self._number_rows(pl.int_range(self.rows, dtype=pl.UInt64, eager=True))
+        self._recall([node for node in plan.recalled if node not in held])
         self._workspace.run(plan.stages, streams=self._streams, threads=self._threads)
         held.update(missing)
+
+    def _recall(self, nodes: Sequence[ColumnNode]) -> None:
+        if not nodes:
+            return
+        query = HistoryPlan(nodes, self._all_rows.columns).query(self._all_rows.lazy())
+        self._all_rows = query.collect(engine="streaming")
+        for node in nodes:
+            series = self._all_rows.get_column(node.key)
+            is_whole = len(series) == self.rows
+            self._workspace.add(
+                node.key, series if is_whole else series[self.compute([ROW_NUMBER])[0]]
+            )
+        self._computed.update(nodes)
 
     def _number_rows(self, numbers: pl.Series) -> None:
         self._workspace.add(ROW_NUMBER.key, numbers)

@@ -169,5 +169,8 @@ class Source(ABC):
     @abstractmethod
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]: ...
 
+    def close(self) -> None:  # noqa: B027
+        """Remove the files that it has written."""
+
     def release(self, still_needed: Callable[[], Collection[ColumnNode]]) -> None:  # noqa: B027
         """Forget computed columns that nothing upstream of these nodes needs."""

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -16,10 +19,10 @@ from polars_fe.graph import (
     Form,
     Plan,
     layered,
-    sources_of,
     with_row_numbers,
 )
 from polars_fe.graph.stages import MOST_STACKED_ROWS
+from polars_fe.history.plan import HistoryPlan
 from polars_fe.scan.checksum import Checksum, SourceWatch
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.job import Job, OnRows, batch_rows
@@ -38,6 +41,25 @@ class Streamed(Source):
         self._has_blank_rows = False
         self._watch = SourceWatch()
         self._presample = pl.DataFrame()
+        self._files = ExitStack()
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _columns_for(self, nodes: Sequence[ColumnNode]) -> list[ColumnNode]:
+        """What to read. Nodes that read earlier rows are first made columns of the partitions."""
+        plan = Plan(nodes, Form(training=True), stacking=True)
+        if recalled := plan.recalled:
+            history = HistoryPlan(recalled, self.partitions[0].collect_schema())
+            self.partitions = self._with_history(history) if history.stages else self.partitions
+        return [node for node in plan.inputs if node is not ROW_NUMBER]
+
+    def _with_history(self, history: HistoryPlan) -> list[pl.LazyFrame]:
+        """In a temporary file, so that later scans don't sort the rows again."""
+        (rows,) = self.partitions
+        path = Path(self._files.enter_context(TemporaryDirectory(prefix="polars_fe-")), "rows")
+        history.query(rows).sink_parquet(path, compression="lz4", engine="streaming")
+        return [pl.scan_parquet(path, glob=False)]
 
     def _rows_of(self, query: pl.LazyFrame, first_row: int, numbered: bool) -> pl.LazyFrame:
         query = with_row_numbers(query, first_row) if numbered else query
@@ -45,6 +67,7 @@ class Streamed(Source):
         return query.filter(has_a_value(self.schema)) if self._has_blank_rows else query
 
     def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
+        self._columns_for(nodes)
         plan = Plan(nodes, Form(training=True))
         if plan.numbers_rows:
             self.check_keeps_order()
@@ -66,7 +89,7 @@ class Streamed(Source):
 
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         nodes = [node for request in requests for node in request.inputs]
-        read = sources_of(nodes, training=True)
+        read = self._columns_for(nodes)
         checks = [Request(Checksum(), (node,)) for node in read or [ROW_NUMBER]]
         holders = sum(getattr(request.statistic, "holds_values", False) for request in requests)
         room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
@@ -83,7 +106,7 @@ class Streamed(Source):
         scans = list(zip(queries, self._first_kept_rows(queries, counted), strict=True))
         answers = job.answers(self._run(job, scans, on_rows))
         if answers[0] is not UNANSWERED:
-            names = [request.values[0].name for request in checks]
+            names = [request.values[0].key for request in checks]
             self.rows = self._watch.compare(dict(zip(names, answers, strict=False)))
         if presamples and not isinstance(answers[-1], FeatureError):
             self._presample = pl.concat(answers[-1], rechunk=True)
@@ -117,7 +140,7 @@ class Streamed(Source):
             for request in requests
             if isinstance(statistic := request.statistic, Statistic) and statistic.holds_values
         }
-        read = sources_of([request.values[0] for request in holders], training=True)
+        read = self._columns_for([request.values[0] for request in holders])
         is_plain = (
             bool(read)
             and len(self.partitions) == 1

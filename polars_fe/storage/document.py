@@ -19,6 +19,7 @@ from polars_fe._polars.saved_expressions import read_expression, write_expressio
 from polars_fe.core import registry
 from polars_fe.core.call import Call
 from polars_fe.core.learned import Learned
+from polars_fe.core.lookback import HistoryRule, Lookback
 from polars_fe.core.operation import Expression, Operation
 from polars_fe.core.rule import Rule
 from polars_fe.core.specification import Specification
@@ -122,7 +123,7 @@ class _Writer:
             self.shared[kind].append(write())
         return self.places[id(thing)]
 
-    def _operation(self, operation: Operation | Expression) -> dict[str, Any]:
+    def _operation(self, operation: Operation | Expression | Lookback) -> dict[str, Any]:
         record: dict[str, Any] = {
             "step": operation.step,
             "inputs": self._numbers(operation.inputs),
@@ -136,6 +137,8 @@ class _Writer:
                 record["type"] = self.codec.dtype(operation.outputs[0].dtype)
                 record["text"] = operation.text
                 record["expression"] = self.codec.expression(operation.expr)
+        elif isinstance(operation, Lookback):
+            record["call"] = self._share("calls", operation.call, lambda: self._call(operation))
         else:
             with blaming(operation.spec.place):
                 record.update(self._transform(operation))
@@ -171,7 +174,7 @@ class _Writer:
             record["folds"] = {"count": folds.size, "rotated": folds.rotated}
         return record
 
-    def _call(self, spec: Specification) -> dict[str, Any]:
+    def _call(self, spec: Specification | Lookback) -> dict[str, Any]:
         # The arguments that name columns have become the operation's inputs.
         saved = spec.rule.saved([node.name for node in spec.inputs]) if spec.rule.saved else {}
         _, *options = {**spec.call.options, **saved}.items()
@@ -240,17 +243,32 @@ class _Reader:
         call = Call.bound(function, inspect.signature(function), ([],), options)
         return call, rule_of(call)
 
-    def _operation(self, record: dict[str, Any]) -> Operation | Expression:
+    def _operation(self, record: dict[str, Any]) -> Operation | Expression | Lookback:
         inputs, names = self._values(record["inputs"]), list_of(str, record["outputs"])
-        operation: Operation | Expression
+        operation: Operation | Expression | Lookback
         with blaming(item(self.steps, record["step"]).label):
             if "expression" in record:
                 with blaming(_brief(a(str, record["text"]))):
                     operation = self._expression(record, inputs, names)
+            elif isinstance(item(self.calls, record["call"])[1], HistoryRule):
+                operation = self._lookback(record, inputs, names)
             else:
                 operation = self._transform(record, inputs, names)
         self.values += operation.outputs
         return operation
+
+    def _lookback(
+        self, record: dict[str, Any], inputs: list[ColumnNode], names: list[str]
+    ) -> Lookback:
+        """The inputs are the value, the times, and then the keys."""
+        call, rule = item(self.calls, record["call"])
+        assert isinstance(rule, HistoryRule)
+        split, given = 1 + len(rule.time_names), iter(names)
+        expect(len(inputs) >= split, "a value and its times", len(inputs))
+        parts = inputs[0], inputs[1:split], inputs[split:], lambda name: next(given, name)
+        made = Lookback(record["step"], call, rule, *parts)
+        expect(len(made.outputs) == len(names), "other outputs", names)
+        return made
 
     def _expression(
         self, record: dict[str, Any], inputs: list[ColumnNode], names: list[str]

@@ -11,6 +11,7 @@ from polars_fe.transforms import (  # noqa: F401
     distribution,
     encoding,
     functions,
+    history,
     indicators,
     lookup,
     marks,

@@ -1,0 +1,1 @@
+"""Computing the nodes that read earlier rows, as native Polars queries."""
