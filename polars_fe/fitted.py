@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
@@ -15,7 +15,9 @@ import polars as pl
 from polars_fe import exprs, storage
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
+from polars_fe.export.onnx import to_onnx
 from polars_fe.export.row import RowFunction, row_function
+from polars_fe.export.sql import to_sql
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
 from polars_fe.graph import Form, sources_of
 from polars_fe.graph.lowering import LONG_ROWS
@@ -299,6 +301,27 @@ class FittedPipeline:
             for name, node in self._features.items()
             if isinstance(node.dtype, pl.Enum)
         }
+
+    def to_sql(self, table: str, *, dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
+        """One `SELECT` from `table` of the `keep` columns and `columns`, with values for new rows.
+
+        `dialect` is "duckdb", "postgres", "sqlite" or "spark", and `table` is spelled as in that
+        SQL. A step that the engine can't compute raises. It needs the extra `sql`.
+        """
+        with blaming("to_sql"):
+            return to_sql(self.state, table, dialect, keep)
+
+    def to_onnx(self, *, dtype: Any = "float64") -> Any:
+        """An ONNX `ModelProto` whose output, `features`, equals `to_numpy` for new rows.
+
+        It has an input of shape `[n]` for each of `required_columns`: double (NaN is missing),
+        string (empty is missing), or int64 for integers used as categories and for times
+        (microseconds; the least int64 is missing). A step that ONNX can't compute raises.
+        It needs the extra `onnx`.
+        """
+        with blaming("to_onnx"):
+            self._check_numbers()
+            return to_onnx(self.state, np.dtype(str(matrix.float_type(dtype)).lower()))
 
     def inverse_transform(self, frame: F) -> F:
         """Undo the steps that have an inverse, on whichever outputs the frame holds."""

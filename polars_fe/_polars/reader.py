@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ _NAMESPACES = {
     "ArrayExpr": "arr.",
     "StructExpr": "struct.",
 }
+_COMPARISONS = {"eq", "not_eq", "eq_validity", "not_eq_validity", "lt", "lt_eq", "gt", "gt_eq"}
 
 
 class Tree(NamedTuple):
@@ -38,33 +39,63 @@ class Tree(NamedTuple):
     detail: Any = None
 
 
-def read_tree(expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> Tree:
-    empty = pl.LazyFrame(schema=schema)
+class Reader:
+    """Asks Polars for the type of each shape of expression only once, since formulas repeat."""
 
-    def read(expr: pl.Expr, node: Any) -> Tree:
+    def __init__(self) -> None:
+        self._types: dict[Hashable, pl.DataType] = {}
+        self._literals: dict[str, pl.Series] = {}
+
+    def read(self, expr: pl.Expr, schema: Mapping[str, pl.DataType]) -> Tree:
+        return self._read(expr, _tree(expr), schema)[0]
+
+    def _read(
+        self, expr: pl.Expr, node: Any, schema: Mapping[str, pl.DataType]
+    ) -> tuple[Tree, Hashable]:
+        """Also gives its shape: all that the type of a larger expression can depend on."""
         kind, content = _tagged(node)
         if kind == "Column":
-            return Tree("column", schema[content], detail=content)
+            dtype = schema[content]
+            shape: Hashable = object() if vars(dtype) else type(dtype)
+            return Tree("column", dtype, detail=content), shape
+        if kind == "Literal":
+            values, shape = self._literal(expr, content)
+            return Tree("literal", values.dtype, detail=values), shape
         name, children, detail = _parts(kind, content)
         inner = expr.meta.pop()[::-1] if children else []
         if kind == "Ternary":
             inner = [inner[2], inner[0], inner[1]]
-        args = tuple(map(read, inner, children))
+        parts = [self._read(*pair, schema) for pair in zip(inner, children, strict=True)]
         if kind in ("Alias", "KeepName", "RenameAlias"):
-            return args[0]
-        if kind == "Literal" or (args and all(arg.name == "literal" for arg in args)):
-            values = _literal(expr, content)
-            return Tree("literal", values.dtype, detail=values)
-        return Tree(name, empty.select(expr).collect_schema().dtypes()[0], args, detail)
+            return parts[0]
+        args = tuple(tree for tree, _ in parts)
+        if args and all(arg.name == "literal" for arg in args):
+            values = _evaluated(expr)
+            return Tree("literal", values.dtype, detail=values), object()
+        if name in _COMPARISONS and not any(arg.dtype.is_nested() for arg in args):
+            return Tree(name, pl.Boolean(), args), pl.Boolean
+        options = repr(content["dtype"] if kind == "Cast" else detail) if args else object()
+        key = name, options, *(shape for _, shape in parts)
+        if key not in self._types:
+            query = pl.LazyFrame(schema=schema).select(expr)
+            self._types[key] = query.collect_schema().dtypes()[0]
+        return Tree(name, self._types[key], args, detail), key
 
-    return read(expr, _tree(expr))
+    def _literal(self, expr: pl.Expr, content: Any) -> tuple[pl.Series, Hashable]:
+        """The JSON form has no NaN or infinity, so only plain cases skip the query."""
+        match content:
+            case {"Dyn": {"Float": float(number)}}:
+                return pl.Series([number], dtype=pl.Float64), float
+            case {"Dyn": dict(plain)} | {"Scalar": dict(plain)} if all(
+                isinstance(value, int | str) for value in plain.values()
+            ):
+                if (text := repr(content)) not in self._literals:
+                    self._literals[text] = _evaluated(expr)
+                return self._literals[text], text
+        return _evaluated(expr), object()
 
 
-def _literal(expr: pl.Expr, content: Any) -> pl.Series:
-    """The JSON form has no NaN or infinity, so only the commonest case skips the query."""
-    match content:
-        case {"Dyn": {"Float": float(number)}}:
-            return pl.Series([number], dtype=pl.Float64)
+def _evaluated(expr: pl.Expr) -> pl.Series:
     return pl.select(expr.alias("")).to_series()
 
 

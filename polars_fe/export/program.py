@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_fe._polars.reader import read_tree
-from polars_fe.core.operation import Operation
+from polars_fe._polars.reader import Reader
+from polars_fe.core.operation import Expression
 from polars_fe.errors import FeatureError
 from polars_fe.export import meanings, terms, types
+from polars_fe.export.last_digit import sharpened
 from polars_fe.export.meanings import Node
 from polars_fe.export.rewrites import Rewriter
 from polars_fe.export.terms import Table, Term, UntranslatableError, term
@@ -18,6 +19,7 @@ from polars_fe.export.types import kind_of, plain_values
 from polars_fe.graph import ColumnNode, Form, Formula, Plan
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.operations import Bucketize, Check, Clip, Dot, Gather, LookUp
+from polars_fe.graph.stages import Template
 from polars_fe.model.state import State
 
 
@@ -31,9 +33,10 @@ class Program:
 
     The `detail` of an `input` term is its node: a source, or one of the `gaps`, which are the
     outputs of steps that have no translation. Times come and go as microseconds.
+    A target is `rough` if its logarithms often differ from Polars' in the last digit.
     """
 
-    def __init__(self, state: State, knows: Callable[[Term], bool]) -> None:
+    def __init__(self, state: State, knows: Callable[[Term], bool], *, rough: bool = False) -> None:
         for lookback in state.needed_lookbacks:
             raise FeatureError(
                 f"{lookback.place}: it reads earlier rows, and an export sees one row at a time; "
@@ -42,6 +45,8 @@ class Program:
         self._state, self.rewritten = state, Rewriter(knows)
         self.gaps: dict[ColumnNode, str] = {}
         self.checks: list[Term] = []
+        self._reader = Reader()
+        self._families: dict[ColumnNode, list[Term]] = {}
         self._shared_terms: dict[int, list[Term]] = {}
         self._values: dict[ColumnNode, _Value | UntranslatableError] = {}
         plan = Plan(state.features.values(), Form(named=True))
@@ -49,12 +54,14 @@ class Program:
         self._values |= {node: _given(node) for node in plan.inputs}
         for node, formula in plan.formulas.items():
             try:
-                self._values[node] = self._translated(node, formula)
+                self._values[node] = self._member(node, formula) or self._translated(node, formula)
             except UntranslatableError as lack:
                 # The parts of a formula aren't columns: the gap is the step's whole output.
                 self._values[node] = _given(node) if node.origin else lack
                 self.gaps |= {node: str(lack)} if node.origin else {}
         self.features = {name: self._output(node) for name, node in state.features.items()}
+        if rough:
+            self.features = sharpened(self.features)
 
     def _output(self, node: ColumnNode) -> Term:
         value = self._value(node).term
@@ -80,7 +87,7 @@ class Program:
     def _place(self, node: ColumnNode) -> str:
         assert node.origin is not None
         label = self._state.steps[node.origin.step].label
-        is_ours = isinstance(node.origin, Operation) and len(node.origin.inputs) == 1
+        is_ours = not isinstance(node.origin, Expression) and len(node.origin.inputs) == 1
         return f"{label}, column {(node.origin.inputs[0] if is_ours else node).name!r}"
 
     def _value(self, node: ColumnNode) -> _Value:
@@ -88,13 +95,36 @@ class Program:
             raise UntranslatableError(*value.args)
         return value
 
+    def _member(self, node: ColumnNode, formula: Formula) -> _Value | None:
+        """The outputs of a family differ only in their position, so their formula is read once."""
+        block = node.definition and node.definition.block
+        if not (block and isinstance(block.template, Template) and block.bag):
+            return None
+        template, (shared,) = block.template, formula.reads
+        if shared not in self._families:
+            ((name, positions),) = template.parameters.items()
+            value, bounds = self._value(shared), (0, len(block.inputs))
+            columns = {template.input: value.term, name: term("position", int, bounds=bounds)}
+            schema = {template.input: value.dtype, name: pl.Series(positions[0, :1]).dtype}
+            whole = Node(self._reader.read(template.output, schema), columns).term()
+            self._families[shared] = list(terms.in_order([whole], {value.term}))
+        done: dict[Term, Term] = {}
+        for old in self._families[shared]:
+            if old.op == "position":
+                done[old] = terms.constant(node.position)
+            elif not done.keys().isdisjoint(old.args):
+                done[old] = terms.changed(old, [done.get(arg, arg) for arg in old.args])
+        member = self._families[shared][-1]
+        self.rewritten(member := done.get(member, member))
+        return _Value(member, node.dtype)
+
     def _translated(self, node: ColumnNode, formula: Formula) -> _Value:
         reads = {x.name if formula.by_name else x.key: self._value(x) for x in formula.reads}
         columns = {name: value.term for name, value in reads.items()}
 
         def read(expr: pl.Expr) -> Node:
             schema = {name: reads[name].dtype for name in expr.meta.root_names()}
-            return Node(read_tree(expr, schema), columns)
+            return Node(self._reader.read(expr, schema), columns)
 
         try:
             value = self._meaning(formula, read)

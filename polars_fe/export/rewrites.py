@@ -112,7 +112,8 @@ def _wrap(whole: Term, x: Term) -> Term:
 
 def _rounded(x: Term, shift: Term) -> Term:
     """To a multiple of `shift / 2**52`, with ties to even: a sum has no room for more digits."""
-    return when(x < 0, (x - shift) + shift, (x + shift) - shift)
+    size = (abs(x) + shift) - shift
+    return when(x < 0, size * -1, when(x > 0, size, x))
 
 
 def _to_float32(_: Term, x: Term) -> Term:

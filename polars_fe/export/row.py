@@ -21,7 +21,7 @@ import polars as pl
 
 from polars_fe.export import cells
 from polars_fe.export.program import Program
-from polars_fe.export.terms import FALSE, SEES_NULLS, Term, in_order, raw
+from polars_fe.export.terms import SEES_NULLS, Term, as_indicator, in_order, raw
 from polars_fe.export.types import kind_of
 from polars_fe.graph import ColumnNode, sources_of
 from polars_fe.model.state import State
@@ -163,7 +163,7 @@ class _Writer:
         self._computed: dict[str, Term] = {}
         for name, each in features.items():
             is_plain = not state.features[name].dtype.is_temporal()
-            if is_plain and (found := _as_indicator(each)):
+            if is_plain and (found := as_indicator(each)):
                 code, hot, value, self._usual[name] = found
                 self._indicators[code].setdefault(hot, []).append((name, value))
             else:
@@ -267,17 +267,6 @@ def transform_row(row):
         pass
     return slowly(row)
 """
-
-
-def _as_indicator(each: Term) -> tuple[Term, Any, Any, Any] | None:
-    """For a term that has one value where a code is `hot`, and else another: those four."""
-    if each.op != "when" or not all(branch.is_constant for branch in each.args[1:]):
-        return None
-    test, then, otherwise = each.args
-    test = test.args[0] if test.op == "coalesce" and test.args[1] is FALSE else test
-    if test.op != "plainly_equal" or not test.args[1].is_constant:
-        return None
-    return test.args[0], test.args[1].detail, then.detail, otherwise.detail
 
 
 _PLACE: dict[str, Any] = {"lineno": 1, "col_offset": 0}

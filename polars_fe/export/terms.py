@@ -117,13 +117,13 @@ def term(
     nullable: bool | None = None,
     bounds: Bounds = INT64,
 ) -> Term:
-    if op not in SEES_NULLS and any(arg.is_constant and arg.nullable for arg in args):
+    may_be_null = [arg.op for arg in args if arg.nullable]
+    if "constant" in may_be_null and op not in SEES_NULLS:
         return constant(None, kind)
-    if nullable is None:
-        nullable = any(arg.nullable for arg in args)
+    nullable = bool(may_be_null) if nullable is None else nullable
     # The two zeros are equal, and NaN isn't equal to itself.
     key = op, kind, args, repr(detail) if isinstance(detail, float) else detail, nullable, bounds
-    return _terms.setdefault(key, Term(op, kind, args, detail, nullable, bounds))
+    return _terms.get(key) or _terms.setdefault(key, Term(op, kind, args, detail, nullable, bounds))
 
 
 def constant(value: Any, kind: type | None = None) -> Term:
@@ -170,6 +170,9 @@ def _arithmetic(op: str, function: Callable[[Any, Any], Any], a: Term, other: Te
 def _comparison(op: str, a: Term, b: Term) -> Term:
     if a.kind is bool:
         a, b = to_int(a), to_int(b)
+    # SQLite has no NaN to compare with.
+    if any(x.is_constant and x.detail != x.detail for x in (a, b)):
+        a, b = to_int(is_nan(a)), to_int(is_nan(b))
     if a.kind is int and (a.bounds[1] < b.bounds[0] or b.bounds[1] < a.bounds[0]):
         return unless_null(constant(op != "equal" and a.bounds[1] < b.bounds[0]), a, b)
     return term(op, bool, a, b)
@@ -307,6 +310,17 @@ def bucketize(x: Term, edges: Sequence[float], *, right_closed: bool = False) ->
     if not edges:
         return unless_null(constant(0), x)
     return term("bucketize", int, x, detail=Table(edges), bounds=(0, len(edges)))
+
+
+def as_indicator(each: Term) -> tuple[Term, Any, Any, Any] | None:
+    """For a term that has one value where a code is `hot`, and else another: those four."""
+    if each.op != "when" or not all(branch.is_constant for branch in each.args[1:]):
+        return None
+    test, then, otherwise = each.args
+    test = test.args[0] if test.op == "coalesce" and test.args[1] is FALSE else test
+    if test.op != "plainly_equal" or not test.args[1].is_constant:
+        return None
+    return test.args[0], test.args[1].detail, then.detail, otherwise.detail
 
 
 def _of(table: Table, kind: type) -> Bounds:

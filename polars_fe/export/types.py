@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -18,11 +19,17 @@ MOST_DAYS = 100_000_000
 
 
 def kind_of(dtype: pl.DataType) -> type:
-    if isinstance(dtype, pl.Float64 | pl.Float32):
+    return _kind_of(dtype.base_type())
+
+
+@cache
+def _kind_of(dtype: Any) -> type:
+    if dtype in (pl.Float64, pl.Float32):
         return float
     if dtype.is_integer() or dtype.is_temporal():
         return int
-    return bool if isinstance(dtype, pl.Boolean) else str if exprs.is_text(dtype) else object
+    is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+    return bool if dtype == pl.Boolean else str if is_text else object
 
 
 def bounds_of(dtype: pl.DataType) -> Bounds:

@@ -39,7 +39,7 @@ EVERYWHERE = {
     "bin_by_target special", "bin_by_target text", "one_hot", "ordinal", "group_rare",
     "frequency_encode", "target_encode", "woe_encode", "polynomial", "interactions", "date_parts",
     "cyclic", "aggregate", "pca", "lda",
-    *catalogue.SELECTIONS,
+    "lookup", *catalogue.SELECTIONS,
 }  # fmt: skip
 
 
@@ -110,7 +110,8 @@ def from_catalogue(name, variant):
     if name not in catalogue.TRANSFORMS:
         idle = [name for name in idle if name not in catalogue.CANDIDATES]
     made = case(train, step, fe.drop(idle), target="y")
-    return made if variant != "Float32" or pl.Float32 in made.new.dtypes else None
+    is_variant = variant != "Float32" or pl.Float32 in made.new.dtypes
+    return made if is_variant and made.fitted.columns else None
 
 
 def variants(name):

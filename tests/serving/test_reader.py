@@ -5,7 +5,7 @@ import math
 import polars as pl
 import pytest
 
-from polars_fe._polars.reader import read_tree
+from polars_fe._polars.reader import Reader
 
 A, B, C = map(pl.col, "abc")
 SCHEMA = {"a": pl.Float32(), "b": pl.Int8(), "c": pl.Boolean()}
@@ -30,7 +30,7 @@ def shape(tree):
     ],
 )
 def test_a_tree_has_names_types_and_arguments_in_order(expr, expected):
-    assert shape(read_tree(expr, SCHEMA)) == expected
+    assert shape(Reader().read(expr, SCHEMA)) == expected
 
 
 def test_a_branch_fails_only_on_the_rows_that_take_it():
