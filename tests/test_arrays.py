@@ -98,6 +98,13 @@ def test_lists_from_json_and_pandas_take_the_fitted_shape():
             fitted.transform([{"x": wrong}])
 
 
+def test_a_long_frame_keeps_its_order():
+    images = RANDOM.random((17_000, 8, 8))
+    frame = pl.DataFrame({"x": images})
+    expected = images.reshape(-1, 4, 2, 4, 2).max((2, 4)).reshape(-1, 16)
+    assert_array_equal(fe.flatten(fe.pool("x")).fit(frame).to_numpy(frame), expected)
+
+
 def test_the_advice_for_lists_works():
     frame = pl.DataFrame({"x": [[[1, 2], [3, 4]]]})
     with pytest.raises(fe.FeatureError, match=r"pool, column 'x'.*pl.Array\(pl.Float64, shape\)"):

@@ -72,6 +72,11 @@ def test_texts_too_long_for_one_slice_are_counted_whole():
     assert_allclose(fe.tf_idf("t").fit(frame).to_numpy(frame), expected)
 
 
+def test_ties_at_the_limit_go_by_name():
+    frame = pl.DataFrame({"t": ["zz yy xx zz", "bb aa"]})
+    assert fe.count_words("t", max_words=3).fit(frame).columns == ["t_aa", "t_bb", "t_zz"]
+
+
 COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from polars_fe.graph import layered
 from polars_fe.graph.bag import Bag
 from polars_fe.graph.stages import Layers, Query, Stack, Stage, Template
 from polars_fe.scan.threads import in_parallel
+from polars_fe.stats.slices import array_slices
 
 # Columns are stacked this many cells at a time, which stay in cache from one operation to the next.
 _STACKED_CELLS = 1 << 18
@@ -115,7 +117,9 @@ def run_layers(
     while len(layers) > _DEEPEST_PLAN:
         frame = _polars.collect_small(layered(frame.lazy(), layers[:_DEEPEST_PLAN]))
         layers = layers[_DEEPEST_PLAN:]
-    query = layered(frame.lazy(), layers).select(outputs)
-    if streams and frame.height >= _LEAST_STREAMED_ROWS:
+    parts = array_slices(frame, chain(*layers)) if streams else [frame]
+    rows = pl.concat([part.lazy() for part in parts]) if len(parts) > 1 else frame.lazy()
+    query = layered(rows, layers).select(outputs)
+    if len(parts) > 1 or (streams and frame.height >= _LEAST_STREAMED_ROWS):
         return query.collect(engine="streaming")
     return _polars.collect_small(query)

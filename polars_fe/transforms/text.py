@@ -18,7 +18,7 @@ from polars_fe.graph import ColumnNode
 from polars_fe.graph.bag import Bag
 from polars_fe.graph.family import Family
 from polars_fe.graph.lowering import gather, look_up
-from polars_fe.stats.base import Learning, both, known
+from polars_fe.stats.base import Learning, ask, both, known
 from polars_fe.stats.counts import Counts, count
 from polars_fe.stats.items import ItemCounts
 from polars_fe.transforms.words import WORD, Splitter
@@ -45,10 +45,12 @@ class _Vocabulary:
         return not checks.is_count(self.min_frequency)
 
     def tally(self, x: ColumnNode, **keys: ColumnNode) -> Learning[pl.DataFrame]:
-        return count(ItemCounts((*keys, "category"), split=self.split), *keys.values(), x)
+        """In no order: most runs of words are too rare to be worth sorting."""
+        counts = ItemCounts((*keys, "category"), split=self.split)
+        return counts.compacted((yield from ask(counts, *keys.values(), x))).parts[0]
 
     def choose(self, tally: pl.DataFrame, texts: float) -> pl.DataFrame:
-        """The rows of a sorted tally that get a column."""
+        """The rows of a tally that get a column, sorted."""
         kept = tally
         # A count of 1 asks for nothing, even of texts that weigh less.
         if self.is_share or self.min_frequency > 1:
@@ -60,7 +62,7 @@ class _Vocabulary:
                 f"`stop_words` or `pattern`, which is {self.split.pattern!r}"
             )
         if self.max_words is not None:
-            kept = kept.sort("count", descending=True, maintain_order=True).head(self.max_words)
+            kept = kept.top_k(self.max_words, by=["count", "category"], reverse=[False, True])
         return kept.sort("category").rename({"n": "texts"})
 
     def columns(self, x: pl.Expr, p: Params) -> tuple[list[str], pl.Expr]:
@@ -167,7 +169,7 @@ def tf_idf(
         texts[rows["group"], 0] = rows["n"]
         overall = tally
         if groups:
-            overall = tally.group_by("category").agg(pl.col("n", "count").sum()).sort("category")
+            overall = tally.group_by("category").agg(pl.col("n", "count").sum())
         chosen = vocabulary.choose(overall, texts[-1, 0])
         words = chosen["category"]
         checks.table_cells(data.size * len(words), "the groups and words")

@@ -62,11 +62,11 @@ class Splitter:
         lengths = range(least, most + 1)
         if self.analyzer == "char":
             padded = text.str.extract_all(_NOT_SPACE).list.eval(" " + pl.element() + " ")
-            return padded.list.eval(_runs_of_characters(lengths))
+            return _joined(padded, [_characters(n, is_least=n == least) for n in lengths])
         words = text.str.extract_all(self._word)
         if self.stop_words:
             words = words.list.filter(~pl.element().is_in(self._stops.implode()))
-        return words if most == 1 else words.list.eval(_runs_of_words(lengths))
+        return words if most == 1 else _joined(words, list(map(_words, lengths)))
 
     def _folded(self, x: pl.Expr) -> pl.Expr:
         if self.normalize:
@@ -89,23 +89,26 @@ class Splitter:
         return "|".join([*map(_as_pattern, sorted(whole, key=len, reverse=True)), self.pattern])
 
 
-def _runs_of_words(lengths: range) -> pl.Expr:
-    """For `list.eval`. A run that would pass the end of the list is null."""
-    following = [pl.element(), *(pl.element().shift(-ahead) for ahead in range(1, lengths[-1]))]
-    runs = [pl.concat_str(following[:length], separator=" ") for length in lengths]
-    return runs[0] if len(runs) == 1 else pl.concat_list(runs).explode(empty_as_null=False)
+def _joined(words: pl.Expr, runs: list[pl.Expr]) -> pl.Expr:
+    """Each of the `runs`, evaluated on each list of words, end to end."""
+    if len(runs) == 1:
+        return words.list.eval(runs[0])
+    # As the only item of a list, the words are found once, however often they are read.
+    each = (pl.element().list.eval(run) for run in runs)
+    return words.repeat_by(1).list.eval(pl.concat_list(each)).list.first()
 
 
-def _runs_of_characters(lengths: range) -> pl.Expr:
-    """For `list.eval`. A word that is shorter than the least length counts once, as a whole."""
-    word = pl.element()
-    size = word.str.len_chars().cast(pl.Int64)
-    runs = []
-    for length in lengths:
-        count = (size - (length - 1)).clip(int(length == lengths[0]))
-        copies = word.repeat_by(count).explode(empty_as_null=False)
-        runs.append(copies.str.slice(pl.int_ranges(count).explode(empty_as_null=False), length))
-    return pl.concat(runs) if len(runs) > 1 else runs[0]
+def _words(length: int) -> pl.Expr:
+    """A run that would pass the end of the list is null."""
+    following = (pl.element().shift(-ahead) for ahead in range(1, length))
+    return pl.concat_str(pl.element(), *following, separator=" ") if length > 1 else pl.element()
+
+
+def _characters(length: int, *, is_least: bool) -> pl.Expr:
+    """A word that is shorter than the least length counts once, as a whole."""
+    count = (pl.element().str.len_chars().cast(pl.Int64) - (length - 1)).clip(int(is_least))
+    copies = pl.element().repeat_by(count).explode(empty_as_null=False)
+    return copies.str.slice(pl.int_ranges(count).explode(empty_as_null=False), length)
 
 
 def _as_pattern(phrase: str) -> str:
