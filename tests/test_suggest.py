@@ -243,3 +243,10 @@ def test_a_category_may_be_called_like_an_output():
 def test_a_short_series_keeps_the_count_that_carries_its_trend():
     frame = pl.DataFrame({"index": range(24), "y": np.arange(24) + RANDOM.normal(0, 4, 24)})
     assert fe.suggest(frame, target="y", model="trees").fit(frame).columns == ["index"]
+
+
+def test_a_long_tail_is_drawn_in_unless_the_target_follows_it():
+    x = RANDOM.lognormal(size=ROWS)
+    for y, is_tamed in ((np.log(x), True), (x, False)):
+        frame = pl.DataFrame({"x": x, "y": y + RANDOM.normal(0, 0.5, ROWS)})
+        assert ("yeo_johnson" in repr(fe.suggest(frame, target="y"))) == is_tamed

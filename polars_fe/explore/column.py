@@ -241,3 +241,9 @@ class Column:
             return False
         x = np.where(np.isin(self.numbers, self.sentinels), np.nan, self.numbers)[y.is_known]
         return signs.bends(x, self.ordered, y.values, y.classes)
+
+    @property
+    def has_telling_tail(self) -> bool:
+        if not (y := self.outcome) or y.classes or self.numbers is None:
+            return False
+        return signs.tail_carries_target(self.numbers[y.is_known], y.values)

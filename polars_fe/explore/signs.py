@@ -63,6 +63,14 @@ def has_trend(x: Array, y: Array) -> bool:
     return abs(_rank_correlation(x[usable], y[usable])) * math.sqrt(usable.sum()) > 3.3
 
 
+def tail_carries_target(x: Array, y: Array) -> bool:
+    """Whether the target follows the numbers more closely than it follows their ranks."""
+    usable = np.isfinite(x)
+    a, b = pl.Series(x[usable]), pl.Series(y[usable])
+    plain, ranked = pl.select(plain=pl.corr(a, b), ranked=pl.corr(a.rank(), b)).row(0)
+    return bool(abs(plain or 0) > abs(ranked or 0) + 0.01)
+
+
 def _rank_correlation(x: Array, y: Array) -> float:
     return pl.select(pl.corr(pl.Series(x), pl.Series(y), method="spearman")).item() or 0.0
 

@@ -159,7 +159,8 @@ def prepare_numbers(draft: Draft) -> None:
         return call(spline, call(quantile_transform, names, n_quantiles=20), degree=1, keep=True)
 
     gappy = [x for x in numbers if x.has_gaps or marks(x)]
-    bent, skewed = [x for x in numbers if x.bends], [x for x in numbers if x.is_skewed]
+    bent = [x for x in numbers if x.bends]
+    skewed = [x for x in numbers if x.is_skewed and not x.has_telling_tail]
     draft.expand("A gap may tell something.", gappy, partial(call, is_missing))
     draft.add("Fill gaps, also those that only new rows have.", numbers, partial(call, impute))
     draft.expand("The target doesn't follow a line here: let the model bend.", bent, curve)

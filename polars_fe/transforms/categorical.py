@@ -6,16 +6,19 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from polars_fe import limits
 from polars_fe.core.data import Data, with_group
 from polars_fe.core.learned import Learned, Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule
 from polars_fe.core.transform import transform
-from polars_fe.stats.base import Learning, no_values
-from polars_fe.stats.counts import Counts, as_category, count
+from polars_fe.stats.base import Learning, ask, no_values
+from polars_fe.stats.counts import Counts, as_category, count, too_many_values
+from polars_fe.stats.tallies import FewValues
 from polars_fe.transforms.categories import (
     as_learned,
     declared,
+    has_many_fractions,
     labels_of,
     refuse_continuous,
     restored,
@@ -42,11 +45,15 @@ def categorical(columns: Columns) -> Rule:
     def learn(data: Data) -> Learning[Learned]:
         if (known := declared(None, data.x.dtype)) is not None:
             return Learned(with_group(known.to_frame()))
-        table = with_group((yield from count(Counts(("category",)), data.x)).drop_nulls())
-        yield from refuse_continuous(data.x, table)
-        if table.is_empty():
+        found = yield from ask(FewValues(limits.DISTINCT_VALUES), data.x)
+        if len(found) > limits.DISTINCT_VALUES:
+            raise too_many_values()
+        if not found.count():
             raise no_values()
-        return Learned(table.drop("n"))
+        if has_many_fractions(found):
+            counts = yield from count(Counts(("category",)), data.x)
+            yield from refuse_continuous(data.x, with_group(counts))
+        return Learned(with_group(found.head(found.count()).to_frame("category")))
 
     def gives(dtypes: Sequence[pl.DataType]) -> pl.DataType:
         known = declared(None, dtypes[0])
@@ -55,7 +62,8 @@ def categorical(columns: Columns) -> Rule:
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         categories = p.table["category"]
         row = p.look_up(as_learned(x, p.dtype, p), p.dtype, categories)
-        return p.gather(labels_of(categories).cast(_enum_of(categories)), row)
+        labels = labels_of(categories)
+        return p.gather(labels.cast(pl.Enum(labels)), row)
 
     return Rule(
         apply,

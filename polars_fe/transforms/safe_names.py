@@ -8,6 +8,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from polars_fe.core.call import Call
 from polars_fe.core.step import Rename
@@ -21,7 +22,8 @@ _SYMBOL = re.compile("|".join(map(re.escape, _WORDS)))
 _MINUS = re.compile(r"(?<![^\W_])-(?=\d)")
 
 
-def _identifier(name: str, suffix: str = "") -> str:
+@lru_cache(maxsize=4096)
+def _identifier(name: str, suffix: str) -> str:
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
     name = unicodedata.normalize("NFC", unaccented)
     if not name.isidentifier():
@@ -36,7 +38,7 @@ def _identifier(name: str, suffix: str = "") -> str:
 def _safe(names: Sequence[str], others: Collection[str]) -> dict[str, str]:
     taken, chosen = {name.casefold() for name in others}, {}
     # Names that are safe already choose first, and the order of the columns decides nothing.
-    for name in sorted(names, key=lambda name: (_identifier(name) != name, name)):
+    for name in sorted(names, key=lambda name: (_identifier(name, "") != name, name)):
         suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
         options = (_identifier(name, suffix) for suffix in suffixes)
         chosen[name] = next(option for option in options if option.casefold() not in taken)
