@@ -250,3 +250,16 @@ def test_a_long_tail_is_drawn_in_unless_the_target_follows_it():
     for y, is_tamed in ((np.log(x), True), (x, False)):
         frame = pl.DataFrame({"x": x, "y": y + RANDOM.normal(0, 0.5, ROWS)})
         assert ("yeo_johnson" in repr(fe.suggest(frame, target="y"))) == is_tamed
+
+
+@models
+@pytest.mark.parametrize("classes", [2, 3, None])
+def test_very_many_categories_are_encoded_by_the_target_alone(model, classes):
+    shop = RANDOM.integers(300, size=3000)
+    y = shop % classes if classes else shop % 7 + RANDOM.normal(0, 0.1, 3000)
+    frame = pl.DataFrame({"shop": [f"s{i}" for i in shop], "y": y})
+    fitted = fe.suggest(frame[:2400], target="y", model=model).fit(frame[:2400])
+    assert len(fitted.columns) == (3 if classes == 3 else 1) + (model == "trees")
+    known = fitted.to_numpy(frame[:2400], training=True)
+    new = fitted.to_numpy(frame[2400:], training=False)
+    assert Ridge().fit(known, y[:2400]).score(new, y[2400:]) > 0.8

@@ -210,7 +210,7 @@ class Column:
     @property
     def score(self) -> float | None:
         """The mutual information with the target, beyond chance."""
-        return round(self._information - self._chance, 12) if self._table else None
+        return round(self._information - self._chance, 12) + 0.0 if self._table else None
 
     @property
     def predicts(self) -> bool:

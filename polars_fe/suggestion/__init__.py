@@ -63,6 +63,7 @@ def suggest(
         features.split_dates(draft)
         features.encode_lists(draft)
         features.count_words(draft)
+        features.encode_by_target(draft)
         features.encode_categories(draft)
         features.prepare_numbers(draft)
         draft.say("Names that any model takes.", call(safe_names))

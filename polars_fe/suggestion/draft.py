@@ -22,7 +22,7 @@ K = TypeVar("K", bound=Hashable)
 _FEW_CATEGORIES = 40
 polars = Written(pl, "pl")
 # What steps put after a column's name, besides its categories and words.
-_SUFFIXES = ("missing", "sp_", "sin", "cos", "month", "day", "weekday", "hour")
+_SUFFIXES = ("missing", "rare", "sp_", "sin", "cos", "month", "day", "weekday", "hour")
 
 
 def call(function: Callable[..., Any], *args: Any, **options: Any) -> Written:

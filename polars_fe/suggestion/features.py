@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ from polars_fe.transforms.missing import impute, is_missing
 from polars_fe.transforms.outliers import clip_std
 from polars_fe.transforms.products import spline
 from polars_fe.transforms.quantile_transform import quantile_transform
-from polars_fe.transforms.scaling import max_abs, standardize
+from polars_fe.transforms.scaling import standardize
 from polars_fe.transforms.target_encoding import target_encode
 from polars_fe.transforms.temporal import cyclic, date_parts
 from polars_fe.transforms.text import tf_idf
@@ -31,6 +32,8 @@ from polars_fe.transforms.text import tf_idf
 _PERIODS = {"month": 12, "day": 31, "weekday": 7, "hour": 24}
 # A category with fewer rows is too rare to learn from by itself.
 _RARE_ROWS = 5
+# Boosters take up to 255.
+_MOST_CATEGORIES = 200
 # Beyond these, the tables of target encoding would be too large.
 _MOST_CLASSES, _MOST_ENCODED = 20, 100_000
 
@@ -103,41 +106,54 @@ def count_words(draft: Draft) -> None:
     draft.beside("Many rare phrases: weigh their most used words.", phrases, "_word", weights)
 
 
-def encode_categories(draft: Draft) -> None:
-    many, few = draft.take(has_many_categories), draft.take(lambda x: x.words)
-    if draft.is_linear:
-        draft.expand("Few categories: a column for each.", few, partial(call, one_hot))
-    else:
-        draft.add("Few categories, for the trees to split on.", few, partial(call, categorical))
-    labels = {label for x in many if x.words for label in x.words.labels}
-    rare = {"min_frequency": _RARE_ROWS} | ({"label": "(rare)"} if "rare" in labels else {})
+def _has_countless_categories(x: Column) -> bool:
+    in_table = (x.counted and x.counted.distinct) or 0
+    return bool(x.words) and (x.levels > _MOST_CATEGORIES or in_table > 5 * _MOST_CATEGORIES)
 
-    def common(names: Any, suffix: str) -> Written:
-        top = call(group_rare, names, **rare, max_categories=40).name.suffix(suffix)
-        return call(one_hot if draft.is_linear else categorical, top)
 
-    def shares(names: Any, suffix: str) -> Written:
-        return call(frequency_encode, names).name.suffix(suffix)
+def _grouping(columns: list[Column], most: int) -> Callable[[Any], Written]:
+    is_taken = any("rare" in x.words.labels for x in columns if x.words)
+    label = {"label": "(rare)"} if is_taken else {}
+    return partial(call, group_rare, min_frequency=2, max_categories=most, **label)
 
-    draft.beside("Many categories: keep the most common apart.", many, "_is", common)
-    for x in many:
-        if x.counted and (x.counted.distinct or 0) > _MOST_ENCODED:
-            step = call(group_rare, x.name, **rare, max_categories=_MOST_ENCODED)
-            draft.say("Too many categories to hold them all.", step)
-    comment = "How common each category is."
-    if not draft.outcome or (draft.outcome.classes or 0) > _MOST_CLASSES:
-        draft.add(comment, many, lambda names: call(max_abs, call(frequency_encode, names)))
+
+def encode_by_target(draft: Draft) -> None:
+    """These get no indicators as well: from both, a model could work out a row's own target."""
+    countless = [x for x in draft.columns if _has_countless_categories(x)]
+    draft.beside(
+        "How common each category is.",
+        [] if draft.is_linear else countless,
+        "_share",
+        lambda names, suffix: call(frequency_encode, _held(names, countless)).name.suffix(suffix),
+    )
+    if not draft.outcome or (classes := draft.outcome.classes or 0) > _MOST_CLASSES:
         return
+    # A sample has too few rows of each category to show that they don't predict.
+    encoded = draft.take(lambda x: x in countless and (x.counted or x.predicts))
 
     def means(names: Any) -> Written:
-        # With few folds, trees tell a row's fold from its value, and learn that fold's noise.
-        step = call(target_encode, names, folds=20, smooth=10)
+        step = call(target_encode, _held(names, encoded), folds=10, smooth=10)
         return _scaled(step) if draft.is_linear else step
 
-    draft.beside(comment, [] if draft.is_linear else many, "_share", shares)
     # Beyond two classes, each gets a column.
-    write = draft.expand if (draft.outcome.classes or 0) > 2 else draft.add
-    write("The mean target of each category, from other rows.", many, means)
+    write = draft.expand if classes > 2 else draft.add
+    write("Very many categories: the mean target of each, from other rows.", encoded, means)
+
+
+def _held(names: Any, columns: list[Column]) -> Any:
+    """The columns, with no more categories than a table of them should hold."""
+    most = max((x.counted.distinct or 0 for x in columns if x.counted), default=0)
+    return _grouping(columns, _MOST_ENCODED)(names) if most > _MOST_ENCODED else names
+
+
+def encode_categories(draft: Draft) -> None:
+    many, few = draft.take(has_many_categories), draft.take(lambda x: x.words)
+    write, encode = (draft.expand, one_hot) if draft.is_linear else (draft.add, categorical)
+    how = "a column for each" if draft.is_linear else "the trees split on them"
+    write(f"Few categories: {how}.", few, partial(call, encode))
+    common = _grouping(many, _MOST_CATEGORIES)
+    comment = f"Many categories: the rare ones become one, and {how}."
+    write(comment, many, lambda names: call(encode, common(names)))
 
 
 def prepare_numbers(draft: Draft) -> None:
