@@ -99,12 +99,15 @@ def test_what_was_not_learned_is_null():
 
 @pytest.mark.parametrize(
     "step",
-    [BINNERS["numbers"], BINNERS["text"], *map(fe.woe_encode, BINNERS.values())],
+    [
+        BINNERS["numbers"],
+        BINNERS["text"],
+        *(fe.woe_encode(BINNERS[name]) for name in ("numbers", "text", "edges", "quantiles")),
+        fe.woe_encode(fe.bin_edges("x", [4], labels=["low", "high"])),
+    ],
     ids=str,
 )
 def test_each_group_has_its_own_rows(step):
-    if "labels" in str(step):
-        step = fe.woe_encode(fe.bin_edges("x", [4], labels=["low", "high"]))
     table = step.over("g").fit(LOANS, target="y").bins
     for group in "pq":
         alone = step.fit(LOANS.filter(g=group), target="y").bins

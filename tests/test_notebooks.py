@@ -7,7 +7,7 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("name", ["1-expressions", "2-selection", "3-out-of-core"])
+@pytest.mark.parametrize("name", ["1-expressions", "2-selection", "3-out-of-core", "4-scorecard"])
 def test_a_notebook_runs_without_warnings(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
