@@ -146,7 +146,7 @@ class FittedPipeline:
 
         It takes plain Python or JSON values, and gives what `transform` does with
         `training=False`. The first call generates the code. Threads may share the pipeline.
-        With `history`, it runs in Polars, and takes milliseconds.
+        With `history`, it runs in Polars, and sorts the history of the row's groups.
 
         >>> fitted = fe.min_max("x").fit(pl.DataFrame({"x": [0.0, 10.0]}))
         >>> fitted.transform_row({"x": 5})

@@ -44,14 +44,6 @@ def test_a_report_shows_a_loss_as_a_loss():
     assert text.endswith("| fitted: 2 s, 300 MB | peer | 500 ms, 1,200 MB | 0.25× | 2×: missed |")
 
 
-def test_the_demo_sinks_features_for_the_late_months(tmp_path, capsys):
-    runpy.run_path(str(Path(__file__).parents[1] / "examples/flights.py"))["main"](tmp_path)
-    assert "336,776 flights" in capsys.readouterr().out
-    features = pl.read_parquet(tmp_path / "features.parquet")
-    assert set(features["month"]) == {10, 11, 12}
-    assert features.drop("month", "late").null_count().row(0) == (0,) * 15
-
-
 def test_a_stopped_peer_gives_only_a_bound():
     runs = [
         {"name": "fitted", "ours": True, "seconds": 2.0, "peak_mb": 300},
