@@ -40,7 +40,10 @@ TIMETABLE = fe.Pipeline(
 def history_and_planes() -> fe.Pipeline:
     """Each flight sees the departures and arrivals that had happened when it was `asked` about."""
     planes = pl.read_csv(DATA / "planes.csv", null_values="NA")
-    departed, arrived = {"time": "asked", "known_at": "left"}, {"time": "asked", "known_at": "landed"}
+    departed, arrived = (
+        {"time": "asked", "known_at": "left"},
+        {"time": "asked", "known_at": "landed"},
+    )
     return fe.Pipeline(
         fe.lag("dep_delay", **departed).over("tailnum"),
         fe.lag("arr_delay", **arrived).over("tailnum"),

@@ -11,7 +11,9 @@ STATISTICS = {
     "count": len,
     "sum": math.fsum,
     "mean": statistics.fmean,
-    "std": statistics.pstdev,
+    "std": lambda values: (
+        math.dist(values, [statistics.fmean(values)] * len(values)) / len(values) ** 0.5
+    ),
     "min": min,
     "max": max,
     "median": statistics.median,

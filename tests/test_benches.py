@@ -1,11 +1,8 @@
 """The benchmarks and the demo stay runnable, and no wrong result gets a time."""
 
 import inspect
-import runpy
 from dataclasses import replace
-from pathlib import Path
 
-import polars as pl
 import pytest
 
 import polars_fe as fe

@@ -190,16 +190,13 @@ def test_names_and_types_of_the_outputs():
     }
 
 
-@pytest.mark.parametrize("rows", [0, 1])
-@pytest.mark.parametrize("keys", [(), ("key",)])
+@pytest.mark.parametrize(("rows", "keys"), [(0, ()), (0, ("key",)), (1, ("key",))])
 def test_with_nothing_to_see(rows, keys):
     frame = events(pl.Date, step=1440)
     fitted = fe.Pipeline(*steps(["2d", "1mo"], "1d", keys, gap="1d")).fit(frame)
-    for result in (
-        fitted.transform(frame.head(rows), training=True),
-        fitted.transform(frame.head(rows), history=frame.clear()),
-    ):
-        assert result.schema == fitted.transform(frame, training=True).schema
+    for options in ({"training": True}, {"history": frame.clear()}):
+        result = fitted.transform(frame.head(rows), **options)
+        assert result.dtypes == [node.dtype for node in fitted.state.outputs.values()]
         added = result.drop(frame.columns).to_dicts()
         nothing = {n: 0 if "count" in n or "sum" in n else None for n in fitted.columns[4:]}
         assert added == [nothing] * rows

@@ -23,6 +23,7 @@ EVENTS = events(pl.Datetime("us"), step=60).with_columns(
 )
 LAG = fe.lag("x", time="t").over("key")
 Y_LAG = fe.lag("y", time="t", known_at="known").over("key")
+NUMBERS = fe.Pipeline(LAG, fe.drop(["key", "t", "known"]))
 
 
 @pytest.mark.parametrize("name", HISTORY)
@@ -156,6 +157,14 @@ def test_the_target_of_earlier_rows_gives_noise_no_signal():
     assert abs(result.select(pl.corr("y", "y_mean_all")).item()) < 0.02
 
 
+def test_sparse_output_and_charts_take_history():
+    fitted = fe.Pipeline(LAG, fe.one_hot("key"), fe.drop(["t", "known"])).fit(EVENTS)
+    sparse = fitted.to_sparse(EVENTS[:20], history=EVENTS).toarray()
+    np.testing.assert_array_equal(sparse, fitted.to_numpy(EVENTS, training=True)[:20])
+    chart = fe.plot.before_after(fitted, EVENTS, "x", output="x_lag1")
+    assert chart.vconcat[1].title.subtitle.startswith(f"{EVENTS.select(LAG).count().item()} values")
+
+
 def test_history_implies_that_the_rows_are_new():
     steps = fe.Pipeline(Y_LAG, fe.target_encode("key"))
     fitted, alone = steps.fit(EVENTS, target="y"), steps.steps[1].fit(EVENTS, target="y")
@@ -249,6 +258,8 @@ def test_faults_in_a_fit_are_named(steps, message):
         (lambda: LAG.fit(EVENTS).transform(EVENTS, history=EVENTS.drop("x")), "`history` lacks.*x"),
         (lambda: LAG.fit(EVENTS).transform(EVENTS.drop("t"), history=EVENTS), "frame lacks.*'t'"),
         (lambda: LAG.fit(EVENTS).transform(EVENTS, history="file.csv"), "`history`"),
+        (lambda: NUMBERS.fit(EVENTS).to_sql("events"), "to_sql: lag, column 'x': it reads earlier"),
+        (lambda: NUMBERS.fit(EVENTS).to_onnx(), "to_onnx: lag, column 'x': it reads earlier"),
         (lambda: fe.log("x").fit(EVENTS).transform(EVENTS, history=EVENTS), "leave out `history=`"),
     ],
 )

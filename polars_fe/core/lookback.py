@@ -13,7 +13,7 @@ from polars_fe.core.rule import Rule, as_number, float_like
 from polars_fe.core.specification import check_new_names, place_of
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.graph import ColumnNode, Formula
-from polars_fe.graph.recall import Lag, Measure, Recall, Since, Timing
+from polars_fe.graph.recall import Lag, Measure, Recall, Since, Timing, Window
 from polars_fe.history.spans import Span, clock_of
 from polars_fe.stats.counts import as_category
 
@@ -98,14 +98,16 @@ class Lookback:
 
     def _output(self, name: str, recall: Recall) -> ColumnNode:
         dtype = float_like([self.value.dtype])
+        statistic = recall.measure.statistic if isinstance(recall.measure, Window) else None
         if isinstance(recall.measure, Lag):
             dtype = self.value.dtype
         elif isinstance(recall.measure, Since):
             dtype = pl.Float64()
-        elif getattr(recall.measure, "statistic", None) == "count":
+        elif statistic == "count":
             dtype = pl.UInt32()
         found = ColumnNode(name, pl.Unknown(), recall, self)
-        return ColumnNode(name, dtype, Formula(found.ref.cast(dtype), [found]), self)
+        x = found.ref.fill_null(0) if statistic in ("count", "sum") else found.ref
+        return ColumnNode(name, dtype, Formula(x.cast(dtype), [found]), self)
 
     def on(self, value: ColumnNode) -> Lookback:
         """The same for a value of another type, with new outputs."""

@@ -90,7 +90,8 @@ class NestBinder:
             raise FeatureError(
                 "it looks at other rows, so it would learn again from test data. For "
                 "`shift`, `diff`, or a rolling or cumulative statistic, use `fe.lag`, "
-                "`fe.rolling`, `fe.ewm` or `fe.time_since`, which see only earlier rows. Else make "
+                "`fe.rolling`, `fe.ewm` or `fe.time_since`, which see only earlier rows, "
+                "as a step of its own. Else make "
                 'the learning a step of its own, such as `fe.standardize("x")` or '
                 '`fe.aggregate(pl.col("x").mean()).alias("mean")`, and use its column in '
                 "the next step; or compute this before the pipeline. Parsing dates "

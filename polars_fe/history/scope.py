@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import count
 
 import polars as pl
 
@@ -12,15 +13,14 @@ class Scope:
 
     def __init__(self, columns: Mapping[str, pl.Expr]) -> None:
         self._struct = pl.struct(expr.alias(name) for name, expr in columns.items())
-        self._names = list(columns)
+        self._names = (f"#field{number}" for number in count())
 
     def let(self, expr: pl.Expr) -> pl.Expr:
         """Compute a column from the fields so far, and return the field that holds it."""
-        self._names.append(name := f"#field{len(self._names)}")
+        name = next(self._names)
         self._struct = self._struct.struct.with_fields(expr.alias(name))
         return pl.field(name)
 
-    def result(self, outputs: Mapping[str, pl.Expr]) -> pl.Expr:
-        """A struct of only the outputs."""
-        named = (expr.alias(name) for name, expr in outputs.items())
-        return self._struct.struct.with_fields(named).struct.drop(self._names)
+    def result(self, expr: pl.Expr) -> pl.Expr:
+        """An expression of the fields, for use outside the scope."""
+        return self._struct.struct.with_fields(expr.alias("#result")).struct.field("#result")

@@ -96,7 +96,7 @@ class _Timeline:
         self._opens_group = let(pl.any_horizontal(self._place == 0, *changes))
 
     def measured(self, recalls: Mapping[str, Recall]) -> pl.Expr:
-        """A struct of the measures, in the order of the rows."""
+        """A struct of the measures, in the order of the rows; null with nothing to see."""
         asked: defaultdict[ColumnNode, set[Measure]] = defaultdict(set)
         for recall in recalls.values():
             asked[recall.value].add(recall.measure)
@@ -111,12 +111,8 @@ class _Timeline:
                 elif isinstance(measure, Since):
                     since = self._at - self._at.gather(self._latest(x))
                     found[node, measure] = _exact_ratio(since, measure.unit)
-        outputs = {}
-        for name, recall in recalls.items():
-            x = found[recall.value, recall.measure].gather(self._back)
-            is_total = getattr(recall.measure, "statistic", None) in ("count", "sum")
-            outputs[name] = x.fill_null(0) if is_total else x
-        struct = self._scope.result(outputs)
+        outputs = (found[each.value, each.measure].alias(name) for name, each in recalls.items())
+        struct = self._scope.result(pl.struct(outputs).gather(self._back))
         return struct.gather(pl.int_range(pl.len())) if self._is_doubled else struct
 
     def _start_of(self, opens: pl.Expr) -> pl.Expr:

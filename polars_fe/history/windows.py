@@ -91,10 +91,10 @@ class Axes:
         entries = Entries(copies, pl.field("#copied_at"), pl.field("#copied_opens"), early)
         axis = _ranked(entries, pl.field("#length"))
         own = [(pl.field(f"#copied{number}"), name) for number, (_, name) in enumerate(asked)]
-        made = {str(n): x for n, x in enumerate(_Roller(copies).rolled(own, axis, _WIDTH))}
+        made = [x.alias(str(n)) for n, x in enumerate(_Roller(copies).rolled(own, axis, _WIDTH))]
         copy = length.rank("dense").cast(pl.Int64) - 1
-        found = scope.let(copies.result(made).gather(copy * size + _polars.places(at)))
-        return [found.struct.field(name) for name in made]
+        found = scope.let(copies.result(pl.struct(made)).gather(copy * size + _polars.places(at)))
+        return [found.struct.field(str(n)) for n in range(len(made))]
 
 
 def end_to_end(at: pl.Expr, opens_group: pl.Expr, longest: int) -> pl.Expr:

@@ -59,7 +59,8 @@ def before_after(
     with blaming("plot.before_after"):
         before, output = as_polars(frame), column if output is None else output
         numeric_type(before.collect_schema(), column)
-        after = checked_pipeline(fitted).transform(before.lazy(), training=False)
+        history = before if checked_pipeline(fitted).state.lookbacks else None
+        after = fitted.transform(before.lazy(), training=False, history=history)
         if output not in after.collect_schema():
             raise FeatureError(
                 f"the pipeline gives no column {output!r}; pass `output=`, "
