@@ -88,6 +88,14 @@ def test_new_types_and_unseen_categories():
     assert fitted.to_sparse(new).toarray().tolist() == [[0, 1, 0, 0], [0, 0, 0, 1]]
 
 
+def test_history_reaches_across_batches():
+    steps = fe.lag("x", time="when"), fe.count_words("text")
+    fitted = only_numbers(*steps).fit(TRAIN)
+    with limited(BATCH_CELLS=100):
+        assert_equals_dense(fitted, TRAIN, training=True)
+        assert_equals_dense(fitted, NEW, history=TRAIN)
+
+
 def test_no_features():
     fitted = fe.drop("x").fit(TRAIN.select("x"))
     assert fitted.to_sparse(NEW.select("x")).shape == fitted.to_sparse(NEW.lazy()).shape == (60, 0)
@@ -155,7 +163,7 @@ def test_text_numbers_and_categories_reach_a_linear_model_after_a_save_and_a_loa
     fitted = fe.load(tmp_path / "few.json")
     assert {"price", "text_not good"} <= set(fitted.columns)
     assert_equals_dense(fitted, test)
-    model = LogisticRegression(C=100).fit(fitted.to_sparse(train), train["liked"])
+    model = LogisticRegression().fit(fitted.to_sparse(train), train["liked"])
     without_text = LogisticRegression().fit(train[["price"]], train["liked"])
     baseline = without_text.score(test[["price"]], test["liked"])
     assert model.score(fitted.to_sparse(test), test["liked"]) > baseline + 0.1

@@ -99,7 +99,7 @@ class SparseLayout:
                 if shared.has_nulls():
                     missing[name] += shared.null_count() * len(own.places)
                     self._check_missing(name, missing[name])
-                    pieces.append(_nans(shared.is_null().arg_true().to_numpy(), own.places))
+                    pieces.append(_nans(np.flatnonzero(shared.is_null().to_numpy()), own.places))
             parts.append(_compressed(pieces, (batch.height, self._width), str(kind).lower()))
         return parts[0] if len(parts) == 1 else vstack(parts, format="csr")
 
