@@ -83,6 +83,14 @@ def test_what_is_ambiguous_is_never_guessed(texts, comment, cause):
         suggestion.fit(frame).transform(frame)
 
 
+def test_empty_lines_and_lines_of_spaces_change_nothing():
+    text = CLEAN.select("city", "price", "y").write_csv()
+    clean, gappy = (pl.read_csv(each.encode()) for each in (text, text + "\n  \n,,\n"))
+    suggestion = fe.suggest(gappy, target="y")
+    assert "3 of the rows" in repr(suggestion)
+    assert_frame_equal(suggestion.fit(gappy).transform(clean), features(clean, "linear"))
+
+
 def test_rows_of_units_and_of_totals_are_named():
     frame = pl.DataFrame({"item": list("abcdefgh"), "kg": PRICE[:8], "n": range(8)})
     header, rows = frame.write_csv().split("\n", 1)

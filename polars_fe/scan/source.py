@@ -22,7 +22,11 @@ T = TypeVar("T")
 
 
 def has_a_value(schema: Mapping[str, pl.DataType]) -> pl.Expr:
-    missing = (exprs.is_missing(exprs.column(name), dtype) for name, dtype in schema.items())
+    missing = [exprs.is_missing(exprs.column(name), dtype) for name, dtype in schema.items()]
+    first, dtype = next(iter(schema.items()))
+    if dtype == pl.String and len(schema) > 1:
+        # A line of spaces comes as a first cell of spaces.
+        missing[0] |= exprs.column(first).str.strip_chars() == ""
     return ~pl.all_horizontal(missing)
 
 
