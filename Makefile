@@ -45,6 +45,7 @@ demo: .venv-demo/ready
 bench: .venv-bench/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benches $(ARGS)
 	$(if $(ARGS),,.venv-bench/bin/python -m benches.weights)
+	$(if $(ARGS),,.venv-bench/bin/python -m benches.raw_tables)
 	$(if $(ARGS),,.venv-bench/bin/python -m benches.serving)
 
 # optbinning brings several solvers, so it has an environment of its own.

@@ -46,6 +46,11 @@ HELD_OUT = {
     "openintro/epa2021": ("comb_mpg", ["city_mpg", "hwy_mpg", "guzzler"]),
     "openintro/mn_police_use_of_force": ("is_911_call", []),
     "stevedata/gss_wages": ("realrinc", []),
+    # These four were first scored after the last change to the rules.
+    "openintro/resume": ("received_callback", []),
+    "modeldata/wa_churn": ("churn", []),
+    "mosaicData/SaratogaHouses": ("price", []),
+    "nycflights13/planes": ("seats", []),
 }
 
 
