@@ -19,7 +19,7 @@ from benches.harness import Case, peak_mb
 
 KEY, TIME, VALUE = "x0000", "x0001", "x0002"
 WINDOWS, STATISTICS = ["1d", "7d", "30d"], ["mean", "max"]
-BUDGET_MB = 400
+BUDGET_MB = 800
 
 
 def _case(name, keys, step, expressions, goal=None):
@@ -73,7 +73,8 @@ def _fit_and_sink(table):
     path, start = table.folder / "output.parquet", time.perf_counter()
     fitted.transform(table.scan, training=True).sink_parquet(path, compression="lz4")
     path.unlink()
-    return f"{fit}; sink {time.perf_counter() - start:.1f} s, {peak_mb():,} MB"
+    sink = f"sink {time.perf_counter() - start:.1f} s, {peak_mb():,} MB"
+    return f"{fit}; {sink}; {time.process_time():.0f} s of CPU in all"
 
 
 def main():

@@ -51,7 +51,8 @@ class Axes:
 
     def unbounded(self, tie_start: pl.Expr, asked: Sequence[Asked]) -> list[pl.Expr]:
         scope, _, opens_group, _ = self._entries
-        axis = scope.let(opens_group.cast(pl.Int64).cum_sum() * (2 * _WIDTH) + tie_start)
+        group = opens_group.cast(pl.Int64).cum_sum()
+        axis = scope.let(group * (2 * _WIDTH) + tie_start.cast(pl.Int64))
         return self._roller.rolled(asked, axis, _WIDTH)
 
     def within(self, length: Length, asked: Sequence[Asked]) -> list[pl.Expr]:
@@ -76,7 +77,7 @@ class Axes:
         scope, at, opens_group, early = self._entries
         length = scope.let((at - moved(at, f"-{span}", self._clock)).clip(1))
         lengths, size = length.unique().sort(), at.len().cast(pl.Int64)
-        places = pl.int_range(size * lengths.len())
+        places = pl.int_range(size * lengths.len().cast(pl.Int64))
         copied = {
             "#copied_at": at,
             "#copied_opens": opens_group,
@@ -92,8 +93,10 @@ class Axes:
         axis = _ranked(entries, pl.field("#length"))
         own = [(pl.field(f"#copied{number}"), name) for number, (_, name) in enumerate(asked)]
         made = [x.alias(str(n)) for n, x in enumerate(_Roller(copies).rolled(own, axis, _WIDTH))]
-        copy = length.rank("dense").cast(pl.Int64) - 1
-        found = scope.let(copies.result(pl.struct(made)).gather(copy * size + _polars.places(at)))
+        copy = length.rank("dense") - 1
+        found = scope.let(
+            copies.result(pl.struct(made)).gather(copy * at.len() + _polars.places(at))
+        )
         return [found.struct.field(str(n)) for n in range(len(made))]
 
 
