@@ -19,7 +19,7 @@ FILE_NESTING = 300
 # Transforms nested in one another.
 TRANSFORM_NESTING = 50
 # Numbers that one scan may hold for exact quantiles, over all columns, and at least for each.
-HELD_VALUES = 12_000_000
+HELD_VALUES = 16_000_000
 HELD_VALUES_PER_COLUMN = 8_192
 # Cells in one batch of a scan.
 BATCH_CELLS = 4_000_000

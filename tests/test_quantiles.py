@@ -88,7 +88,8 @@ def test_a_presample_saves_scans_of_parquet_and_changes_no_result(shape, tmp_pat
     pipeline = fe.Pipeline(fe.robust_scale("x"), fe.robust_scale("x", quantiles=(0.01, 0.99)))
     with limited(HELD_VALUES=100_000, BATCH_CELLS=30_000):
         fitted = pipeline.fit(pl.scan_parquet(tmp_path / "t.parquet"))
-    assert len(fitted.state.scans) == (3 if shape in ("sorted", "falling", "drifting") else 2)
+    most_scans = {"sorted": 3, "falling": 3, "drifting": 3, "holes": 2}
+    assert len(fitted.state.scans) <= most_scans.get(shape, 1)
     assert fitted.transform(frame).equals(pipeline.fit(frame).transform(frame))
 
 

@@ -58,6 +58,8 @@ class Lookback:
     `times` are the columns of the rule's `time_names`.
     """
 
+    monotone = None
+
     def __init__(
         self,
         step: int,

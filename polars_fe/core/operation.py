@@ -40,6 +40,7 @@ class Expression:
     text: str
     wave: int
     outputs: list[ColumnNode] = field(default_factory=list)
+    monotone = None
 
     @classmethod
     def of(

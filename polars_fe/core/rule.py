@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -129,6 +129,9 @@ class Rule:
     any_type
         Whether new data may bring another type of input than the fit saw. A rule that takes
         `as_number` always accepts other types of number.
+    monotone
+        Set if the formula keeps the order of numbers: it only "fills" gaps, only "clips", or never
+        falls, which "rises" says. Later steps may then learn with no scan of their own.
     blocks
         Whether it can work on a block of columns at once. The statistics and scalars then have a
         last axis for the columns. It must learn no table, write one output for each input, and
@@ -150,6 +153,7 @@ class Rule:
     any_type: bool = False
     supervision: Supervision | None = None
     blocks: bool = False
+    monotone: Literal["fills", "clips", "rises"] | None = None
     learned_type: Callable[[Learned], pl.DataType] | None = None
     types: Mapping[str, pl.DataType] | None = None
     saved: Callable[[Sequence[str]], Mapping[str, Any]] | None = None

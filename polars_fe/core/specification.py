@@ -53,6 +53,10 @@ class Specification:
         return not self.rule.joint and len(self.inputs) > 1
 
     @property
+    def monotone(self) -> str | None:
+        return None if self.keys else self.rule.monotone
+
+    @property
     def place(self) -> str:
         return place_of(self.call, [node.name for node in self.inputs[:2]])
 

@@ -58,6 +58,8 @@ class Candidates(NamedTuple):
     task: Task
     # A count of folds, or the column of their labels.
     folds: int | ColumnNode | None = None
+    # Whether the source is so long that scans count, and can aim its first one.
+    is_presampled: bool = False
 
 
 def candidate_names(

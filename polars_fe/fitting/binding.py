@@ -102,7 +102,11 @@ def _selection(step: Selection, view: View) -> Binding:
     if not chosen:
         return Binding(scores=SCORES_SCHEMA.to_frame())
     candidates = Candidates(
-        [view.columns[name] for name in chosen], target, view.setting.task, folds
+        [view.columns[name] for name in chosen],
+        target,
+        view.setting.task,
+        folds,
+        view.setting.source.is_presampled and not view.setting.weight,
     )
     learner = view.once(
         (*candidates.columns, target, folds),

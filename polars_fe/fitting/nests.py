@@ -178,7 +178,7 @@ class NestBinder:
         def start() -> Fitting:
             with blaming(place_of(call, [node.name for node in inputs[:2]])):
                 spec = Specification(view.step, call, rule, inputs, **options)
-                return Fitting(spec, setting.task, short=setting.short)
+                return Fitting(spec, setting.task, short=setting.source.is_short)
 
         roles = options.get("target"), options.get("folds")
         fitting = view.once((around.path, *roles, *around.keys, *inputs), start)

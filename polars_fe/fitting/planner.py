@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
+from itertools import takewhile
 from typing import Any
 
 from polars_fe import checks
@@ -53,7 +54,7 @@ def fit_source(
         if weight is not None:
             check_weight_name(weight, source.schema, targets)
             kept = list(dict.fromkeys([*kept, weight]))
-    setting = Setting(targets, kept, task, source.is_short, weight)
+    setting = Setting(targets, kept, task, source, weight)
     # A scan may run for hours, so only a fit in memory goes without the collector throughout.
     with closing(source), collector_paused() if isinstance(source, InMemory) else nullcontext():
         return _Planner(steps, source, setting, progress).run()
@@ -99,7 +100,13 @@ class _Planner:
             learners = dict.fromkeys([*self.needed, *self.speculative])
             ready = [learner for learner in learners if learner.is_ready()]
             self.source.release(self._live_values)
-            self._scan(ready)
+            if not self._recall(ready):
+                waiting = set(learners).difference(ready)
+                upcoming = [
+                    r for learner in learners if learner in waiting for r in learner.requests
+                ]
+                self.source.foresee([r for learner in ready for r in learner.requests], upcoming)
+                self._scan(ready)
             if any(learner.reshapes and learner.done for learner in ready):
                 self._bind()
 
@@ -139,6 +146,18 @@ class _Planner:
             ):
                 self._early_target = Learner(learn_target(y, self.setting.task), "target")
             self.speculative += [self._early_target] if self._early_target else []
+
+    def _recall(self, ready: list[Learner[Any]]) -> bool:
+        """Advance the learners that need no scan, and return whether there were any."""
+        served = False
+        for learner in ready:
+            with blaming(learner.place):
+                answers = list(takewhile(bool, map(self.source.recall, learner.requests)))
+            if len(answers) == len(learner.requests):
+                self.scans[-1].append(_describe(learner))
+                learner.advance(answers)
+                served = True
+        return served
 
     def _scan(self, ready: list[Learner[Any]]) -> None:
         requests = [request for learner in ready for request in learner.requests]

@@ -10,6 +10,7 @@ from polars_fe.core.resolve import Columns, no_such_column, parts_of, weight_is_
 from polars_fe.errors import FeatureError
 from polars_fe.fitting.learner import Learner
 from polars_fe.graph import ColumnNode
+from polars_fe.scan.source import Source
 from polars_fe.stats.target import Task
 
 T = TypeVar("T")
@@ -29,8 +30,7 @@ class Setting:
     targets: list[str]
     passthrough: list[str]
     task: Task
-    # Whether all rows are in memory, and few.
-    short: bool
+    source: Source
     # It is among the `passthrough` too.
     weight: str | None = None
     # Work that was bound before, so that binding a step again doesn't start it anew.

@@ -86,6 +86,10 @@ class Origin(Protocol):
         """How an error names it."""
 
     @property
+    def monotone(self) -> str | None:
+        """What it does to the order of an input's values, if it keeps it. `Rule` lists the ways."""
+
+    @property
     def wave(self) -> int:
         """How many transforms, one after another, must learn before the node can be computed."""
 
@@ -148,7 +152,9 @@ class ColumnNode:
         self, purpose: str, how: Callable[[pl.Expr], pl.Expr], dtype: pl.DataType
     ) -> ColumnNode:
         """The column in another form, made once for all who need it for this purpose."""
-        return self.remember(purpose, lambda: ColumnNode(self.name, dtype, Conversion(self, how)))
+        return self.remember(
+            purpose, lambda: ColumnNode(self.name, dtype, Conversion(self, how, purpose))
+        )
 
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returned when it was first called for this key."""
@@ -169,6 +175,7 @@ class Conversion(NamedTuple):
 
     source: ColumnNode
     how: Callable[[pl.Expr], pl.Expr]
+    purpose: str
 
     @property
     def reads(self) -> Sequence[ColumnNode]:

@@ -79,3 +79,27 @@ def covered(starts: Array, stops: Array, length: int) -> Array:
     """A mask of the places that lie in any of the ranges."""
     changes = np.bincount(starts, minlength=length + 1) - np.bincount(stops, minlength=length + 1)
     return np.cumsum(changes[:length]) > 0
+
+
+def useful_edges(
+    edges: Array, marks: Array, low: Array, high: Array, right_closed: bool = False
+) -> tuple[Array, Array]:
+    """Edges, a row for each group, and a mask of those whose `marks` differ and split its range."""
+    kept = marks < high[:, None] if right_closed else marks > low[:, None]
+    kept[:, 1:] &= marks[:, 1:] > marks[:, :-1]
+    # If all edges fell on one extreme, that value gets a bin to itself.
+    tied = (low < high) & ~kept.any(axis=1)
+    edges = edges.copy()
+    edges[tied, 0] = (np.nextafter(high, low) if right_closed else np.nextafter(low, high))[tied]
+    kept[tied, 0] = True
+    return edges, kept
+
+
+def useful_quantile_edges(
+    edges: Array, under: Array, over: Array, right_closed: bool = False
+) -> tuple[Array, Array]:
+    """The same for quantiles at levels from 0 to 1, so that no bin is empty."""
+    # The data value nearest to each edge on its closed side: edges that share it have an empty
+    # bin between them.
+    marks = np.where(edges < over if right_closed else edges <= under, under, over)
+    return useful_edges(edges[:, 1:-1], marks[:, 1:-1], edges[:, 0], edges[:, -1], right_closed)

@@ -45,6 +45,20 @@ class Spread(NamedTuple):
         std = np.hypot(within, gap * np.sqrt(share * (1 - share)))
         return Spread(weight, anchor, self.offset + gap * share, std)
 
+    def corrected(self, values: Array, times: Array) -> Spread | None:
+        """One column with these values added, or taken out; None if digits would be lost."""
+        weight, gaps = self.weight + times.sum(), (values - self.anchor.item()) - self.offset.item()
+        gaps = gaps[times != 0]
+        unit = max(self.std.item(), np.abs(gaps).max(initial=0)) or 1.0
+        times, gaps = times[times != 0], gaps / unit
+        shift, before = times @ gaps / weight, self.weight * (self.std / unit) ** 2
+        squares = before + times @ gaps**2 - weight * shift**2
+        if not (squares >= _LEAST_SHARE * (before + np.abs(times) @ gaps**2)).all():
+            return None
+        return Spread(
+            weight, self.anchor, self.offset + shift * unit, np.sqrt(squares / weight) * unit
+        )
+
 
 class Adder:
     """Sums a matrix, which has a row for each column of the data, into `[class, column]`.

@@ -60,6 +60,18 @@ class Source(ABC):
         }
         self._target: ColumnNode | None = None
 
+    @property
+    def is_presampled(self) -> bool:
+        """Whether it is too long to hold, and gives a sample from all over it with no scan."""
+        return False
+
+    def foresee(self, ready: Sequence[Request], upcoming: Sequence[Request]) -> None:  # noqa: B027
+        """Hear which requests will follow the next scan's, so as to prepare for them in it."""
+
+    def recall(self, request: Request) -> Any:
+        """The request's summary if that takes no scan, and else None."""
+        return None
+
     def skip_blank_rows(self, target: ColumnNode) -> None:
         """Leave out rows with no value at all, which is how Polars reads a CSV's empty lines.
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from polars_fe import _polars, exprs, limits
@@ -26,9 +28,18 @@ from polars_fe.history.plan import HistoryPlan
 from polars_fe.scan.checksum import Checksum, SourceWatch
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.job import Job, OnRows, batch_rows
-from polars_fe.scan.presample import Presample, presample_rows
+from polars_fe.scan.outlines import Outline, Wants, recall, sources_in, wants_of
+from polars_fe.scan.presample import Presample, as_good_as_random, presample_rows, spread_over
 from polars_fe.scan.source import Source, has_a_value, has_weight
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
+
+
+def _holds_values(request: Request) -> bool:
+    return isinstance(request.statistic, Statistic) and request.statistic.holds_values
+
+
+def _room(holders: int) -> int:
+    return max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
 
 
 class Streamed(Source):
@@ -40,7 +51,10 @@ class Streamed(Source):
         self.partitions = partitions
         self._has_blank_rows = False
         self._watch = SourceWatch()
-        self._presample = pl.DataFrame()
+        self._presample = self._slices = pl.DataFrame()
+        self._wants: dict[ColumnNode, Wants] = {}
+        self._outlined: set[ColumnNode] = set()
+        self._outlines: dict[ColumnNode, Outline] = {}
         self._files = ExitStack()
 
     def close(self) -> None:
@@ -81,19 +95,64 @@ class Streamed(Source):
         rows = sum(table.item() for table in self._collect(counts))
         if rows != self.rows:
             self.rows, self._has_blank_rows = rows, True
-            self._watch, self._presample = SourceWatch(), pl.DataFrame()
+            self._watch, self._presample, self._outlines = SourceWatch(), pl.DataFrame(), {}
         return self._has_blank_rows
 
     def _start_weighing(self) -> None:
         self._watch = SourceWatch()
 
+    def foresee(self, ready: Sequence[Request], upcoming: Sequence[Request]) -> None:
+        wanted = sources_in([*ready, *upcoming]) if self._outlines else set()
+        self._outlines = {node: own for node, own in self._outlines.items() if node in wanted}
+        wants = wants_of(ready, upcoming)
+        self._wants = {node: own for node, own in wants.items() if node not in self._outlined}
+
+    def recall(self, request: Request) -> Any:
+        with np.errstate(all="ignore"):
+            return recall(self._outlines, request)
+
     def _summarize(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
+        """Outlines stand in for some requests. One that they then can't answer is asked again."""
+        drafts = self._drafts(sum(map(_holds_values, requests)))
+        answers = {request: self.recall(request) for request in requests}
+        unknown = [request for request, answer in answers.items() if answer is None]
+        drafted = [
+            r
+            for r in unknown
+            if (own := sources_in([r])) and own <= drafts.keys() and _holds_values(r)
+        ]
+        asked = [request for request in unknown if request not in drafted]
+        asked += [request for draft in drafts.values() for request in draft.requests.values()]
+        asked = list(dict.fromkeys(asked))
+        answers.update(zip(asked, self._scan(asked, on_rows) if asked else (), strict=True))
+        for node, draft in drafts.items():
+            parts = {part: answers[request] for part, request in draft.requests.items()}
+            if not any(isinstance(each, FeatureError) for each in parts.values()) and draft.take(
+                parts
+            ):
+                self._outlines[node] = draft
+        answers.update((request, self.recall(request) or UNANSWERED) for request in drafted)
+        return [answers[request] for request in requests]
+
+    def _drafts(self, holders: int) -> dict[ColumnNode, Outline]:
+        """An outline of each source that is wanted. None is tried twice."""
+        wants, self._wants = self._wants, {}
+        if not wants or not self.is_presampled:
+            return {}
+        self._outlined.update(wants)
+        rows, room = self._plain_rows or 0, _room(max(holders, len(wants)))
+        samples = zip(wants, self._presampled(list(wants)) or (), strict=True)
+        drafts = {node: Outline(node, wants[node], sample, rows, room) for node, sample in samples}
+        return {node: draft for node, draft in drafts.items() if draft.fits}
+
+    def _scan(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         nodes = [node for request in requests for node in request.inputs]
         read = self._columns_for(nodes)
         checks = [Request(Checksum(), (node,)) for node in read or [ROW_NUMBER]]
-        holders = sum(getattr(request.statistic, "holds_values", False) for request in requests)
-        room = max(limits.HELD_VALUES // max(holders, 1), limits.HELD_VALUES_PER_COLUMN)
+        room = _room(sum(map(_holds_values, requests)))
         aimed, presamples = self._aim(requests, room)
+        if all(isinstance(r.statistic, Statistic) and r.statistic.is_idle for r in aimed):
+            return InMemory(self.partitions[0].clear().collect()).answer(aimed)
         asked = [*checks, *aimed, *presamples]
         rows = batch_rows(asked)
         plan = Plan(nodes, Form(training=True), stacking=rows <= MOST_STACKED_ROWS)
@@ -131,42 +190,54 @@ class Streamed(Source):
         ties = pl.all_horizontal(x.eq_missing(x.shift()) for x in columns).slice(1).any()
         return not self._collect([query.select(ties)])[0].item()
 
+    @cached_property
+    def _plain_rows(self) -> int | None:
+        """The length of plain Parquet, which costs next to nothing."""
+        (query, *more) = self.partitions
+        if more or not _polars.is_plain_parquet(query):
+            return None
+        rows: int = query.select(pl.len()).collect(engine="streaming").item()
+        return rows
+
+    @property
+    def is_presampled(self) -> bool:
+        return not self.weight_column and (self._plain_rows or 0) > limits.HELD_VALUES // 8
+
+    def _presampled(self, nodes: Sequence[ColumnNode]) -> list[pl.Series] | None:
+        """The nodes on the random rows that a scan drew, or else on slices of plain Parquet."""
+        read = self._columns_for(nodes)
+        keys = {node.key for node in read}
+        if keys <= set(self._presample.columns):
+            return list(map(exprs.plainly_named, InMemory(self._presample).compute(nodes)))
+        if not self._plain_rows:
+            return None
+        if not keys <= set(self._slices.columns):
+            query = self.partitions[0].select(node.ref for node in read)
+            self._slices = spread_over(
+                query, self._plain_rows, min(presample_rows(len(read)), self._plain_rows // 4)
+            )
+        columns = map(exprs.plainly_named, InMemory(self._slices).compute(nodes))
+        return list(map(as_good_as_random, columns))
+
     def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
-        """The requests, aimed with a presample, and one for a fair presample if there is none."""
-        if self.weight_column:
-            return requests, []
+        """The requests, aimed with a presample, and one for a random presample if there is none."""
         holders = {
             request: statistic
             for request in requests
             if isinstance(statistic := request.statistic, Statistic) and statistic.holds_values
         }
         read = self._columns_for([request.values[0] for request in holders])
-        is_plain = (
-            bool(read)
-            and len(self.partitions) == 1
-            and _polars.is_plain_parquet(self.partitions[0])
-        )
-        if self.rows is None and is_plain:
-            self.rows = self.partitions[0].select(pl.len()).collect(engine="streaming").item()
-        if not read or self.rows is None or self.rows <= room:
+        rows = (self.rows or self._plain_rows or 0) if read and not self.weight_column else 0
+        if rows <= room:
             return requests, []
+        keys, presamples = tuple(node.key for node in read), []
+        if not set(keys) <= set(self._presample.columns):
+            presamples = [Request(Presample(presample_rows(len(read)) / rows, keys), tuple(read))]
         aimable = [request for request, statistic in holders.items() if statistic.wants_presample()]
-        keys, size = tuple(value.key for value in read), presample_rows(len(read))
-        sample, presamples = self._presample, []
-        if not set(keys) <= set(sample.columns):
-            presamples = [Request(Presample(size / self.rows, keys), tuple(read))]
-            if not (is_plain and aimable):
-                return requests, presamples
-            sample = (
-                self.partitions[0]
-                .select(value.ref for value in read)
-                .head(size)
-                .collect(engine="streaming")
-            )
-        columns = InMemory(sample).compute([request.inputs[0] for request in aimable])
+        columns = self._presampled([request.values[0] for request in aimable]) if aimable else None
         aimed = {
-            request: request._replace(statistic=holders[request].aimed(series, self.rows, room))
-            for request, series in zip(aimable, map(exprs.plainly_named, columns), strict=True)
+            request: request._replace(statistic=holders[request].aimed(series, rows, room))
+            for request, series in zip(aimable, columns or (), strict=False)
         }
         return [aimed.get(request, request) for request in requests], presamples
 

@@ -34,7 +34,7 @@ from polars_fe.selection.score import (
     score,
     score_table,
 )
-from polars_fe.stats.base import Learning, both, with_nans
+from polars_fe.stats.base import Learning, both, known, with_nans
 from polars_fe.stats.contingency import (
     Labels,
     as_quantity,
@@ -43,6 +43,7 @@ from polars_fe.stats.contingency import (
     level_edges,
     no_target_values,
     tabulate,
+    tabulate_at_once,
 )
 from polars_fe.stats.counts import as_category
 from polars_fe.stats.moments import ClassTotals
@@ -58,12 +59,19 @@ def _tabulated(
     c: Candidates, bins: int, labels: Learning[Labels], measure: Callable[[Table], Any]
 ) -> Learning[Array]:
     """The measures of each column's contingency table: one row per measure."""
-    cuts = each_column(c.columns, lambda x: level_edges(x, c.target, c.task, bins))
-    y, edges = yield from both(labels, cuts)
-    edges_of = dict(zip(c.columns, edges, strict=True))
+    tables: dict[ColumnNode, Table | None] = {}
+    if c.is_presampled:
+        labels = known(y := (yield from labels))
+        found = yield from each_column(c.columns, lambda x: tabulate_at_once(x, y, bins))
+        tables = dict(zip(c.columns, found, strict=True))
+    others = [x for x in c.columns if tables.get(x) is None]
+    y, edges = yield from both(
+        labels, each_column(others, lambda x: level_edges(x, c.target, c.task, bins))
+    )
+    edges_of = dict(zip(others, edges, strict=True))
 
     def measured(x: ColumnNode) -> Learning[Any]:
-        table = yield from tabulate(x, edges_of[x], y)
+        table = tables.get(x) or (yield from tabulate(x, edges_of[x], y))
         yield from check_enough_weight(y.value, table.margins()[1].sum())
         return measure(table)
 

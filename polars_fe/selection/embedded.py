@@ -260,5 +260,5 @@ def _ballot(step: Selection, c: Candidates) -> Learning[dict[str, bool]]:
             return {}
         folds = c.folds if isinstance(choice.folds, str) else choice.folds
         target = c.target if choice.supervised else None
-        table = yield from choice.choose(Candidates(own, target, c.task, folds))
+        table = yield from choice.choose(c._replace(columns=own, target=target, folds=folds))
     return dict(table.drop_nulls("feature").select("feature", "kept").iter_rows())

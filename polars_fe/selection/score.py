@@ -99,7 +99,7 @@ def score(define: Callable[P, Measure]) -> Score[P]:
             source = weighted_source(frame, weight, target)
             columns = columns_of(source.schema, options["columns"], defined.suits, target, weight)
             y = None if target is None else ColumnNode(target, source.schema[target], source=True)
-            candidates = Candidates(columns, y, task)
+            candidates = Candidates(columns, y, task, None, source.is_presampled)
             return source.learn(
                 defined.table(_with_folds(candidates, defined.folds, source.schema))
             )

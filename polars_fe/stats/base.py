@@ -121,6 +121,11 @@ class Statistic(ABC, Generic[S]):
         """The statistic that takes its place if rows have weights."""
         return self
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether its summary doesn't depend on the rows, so that it alone needs no scan."""
+        return False
+
     def wants_presample(self) -> bool:
         return False
 

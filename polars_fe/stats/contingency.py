@@ -14,8 +14,10 @@ from polars_fe.graph import ColumnNode
 from polars_fe.graph.operations import Bucketize
 from polars_fe.numerics import Array
 from polars_fe.numerics.association import Table
+from polars_fe.numerics.ranks import useful_quantile_edges
 from polars_fe.numerics.weights import taken
 from polars_fe.stats.base import Batch, Learning, Weights, ask, both, known, learned_once, with_nans
+from polars_fe.stats.class_cells import MOST_CLASSES, ClassCells
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
 from polars_fe.stats.moments import CACHED_ROWS
@@ -70,6 +72,15 @@ class BinnedCounts(Total):
         return bins
 
 
+class ByteCounts(BinnedCounts):
+    """Each byte is its own bin."""
+
+    def _bins(self, values: Array) -> Array:
+        return (
+            values if values.dtype == np.uint8 else np.nan_to_num(values, nan=256).astype(np.uint32)
+        )
+
+
 def is_ordered(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype.is_temporal()
 
@@ -85,10 +96,9 @@ def _quantile_edges(x: ColumnNode, bins: int) -> Learning[Array]:
     found = yield from quantiles(x, np.linspace(0, 1, bins + 1))
     if not found.n[0]:
         return np.zeros(0)
-    low, inner = found.values[0, 0], found.values[0, 1:-1]
-    edges = np.unique(inner[inner > low])
-    # As in `bin_quantile`: if all edges fell on the least value, it gets a bin to itself.
-    return edges if len(edges) else np.nextafter([low], np.inf)
+    edges, kept = useful_quantile_edges(*found[1:])
+    # A constant among infinities still gets a bin above it.
+    return edges[kept] if kept.any() else np.nextafter(found.values[0, :1], np.inf)
 
 
 def _edges(x: ColumnNode, bins: int) -> Learning[Array | None]:
@@ -141,6 +151,21 @@ def level_edges(
     if y is None or not is_ordered(x.dtype):
         return None
     return (yield from _edges(where_target(x, y, task), bins))
+
+
+def tabulate_at_once(x: ColumnNode, labels: Labels, bins: int) -> Learning[Table | None]:
+    """In one scan of a source that has a presample; None if it takes `level_edges` first."""
+    if not is_ordered(x.dtype):
+        return (yield from tabulate(x, None, labels))
+    if x.dtype == pl.UInt8:
+        counts = yield from ask(ByteCounts(np.arange(1, 256), labels.size), x, target=labels.value)
+        dense = counts if np.count_nonzero(counts[:-1].any(1)) <= bins else None
+    elif labels.size <= MOST_CLASSES:
+        cells = ClassCells(bins, labels.size)
+        dense = cells.table((yield from ask(cells, as_quantity(x), target=labels.value)))
+    else:
+        return None
+    return Table.of(dense[dense.any(1)]) if dense is not None and dense.any() else None
 
 
 def tabulate(x: ColumnNode, edges: Array | None, labels: Labels) -> Learning[Table]:

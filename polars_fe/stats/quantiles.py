@@ -74,9 +74,21 @@ class Cells(Statistic[CellCounts]):
     # Set on the first scan, whose ranks aren't known yet.
     levels: Array | None = None
     shrink: bool = False
+    # Set once it is aimed, if the watched cells are expected to fit in the room.
+    fits: bool = False
     label = "quantiles"
     holds_values = True
     weights = Weights.HONOURED
+
+    @classmethod
+    def whole(cls, levels: Array, groups: int = 0, shrink: bool = False) -> Cells:
+        """One watched cell for all values."""
+        return cls(
+            np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
+        )
+
+    def is_unaimed(self, most_levels: int) -> bool:
+        return self.levels is not None and len(self.levels) <= most_levels
 
     def for_weights(self) -> WeightedCells:
         assert self.levels is not None
@@ -94,7 +106,7 @@ class Cells(Statistic[CellCounts]):
         none, size = np.zeros(0, int), len(sample) * stride
         held = Held([sample], size, stride, room, room)
         guess = CellCounts(np.array([size]), none, none, held, self)
-        return _RankSearch(guess, distinct((self.levels * (size - 1)).astype(int))).next_cells()
+        return RankSearch(guess, distinct((self.levels * (size - 1)).astype(int))).next_cells()
 
     def summarize(self, batch: Batch) -> CellCounts:
         # If all the data is here, finish the search, as this runs on a thread of its own.
@@ -104,19 +116,19 @@ class Cells(Statistic[CellCounts]):
                 return self._counted(*self._worth_sorting(series), batch.room)
             assert self.levels is not None
             size, found = select_finite(series, self.levels, self._ranks_for, batch.map)
-            return self._answered(np.array([size]), found)
+            return self.answered(np.array([size]), found)
         values, group = finite_by_group(batch.values[0], batch.group)
         sizes = np.bincount(group, minlength=self.groups)
         keys = grouped_keys(group, values)
         if batch.room is None:
-            return self._answered(sizes, select(keys, self._ranks_for(sizes)))
+            return self.answered(sizes, select(keys, self._ranks_for(sizes)))
         return self._counted(sizes, keys, 0, batch.room)
 
     def _ranks_for(self, sizes: Array | int) -> Array:
         assert self.levels is not None
         return _places(np.atleast_1d(sizes), self.levels, self.shrink).ranks
 
-    def _answered(self, sizes: Array, answer: Array) -> CellCounts:
+    def answered(self, sizes: Array, answer: Array) -> CellCounts:
         return CellCounts(sizes, sizes[:0], sizes[:0], Held([], 0, 1, 0, 0), self, answer)
 
     def _worth_sorting(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
@@ -174,22 +186,29 @@ def quantiles(
     With `shrink`, a group with fewer values than levels gets one evenly spaced level per value,
     and repeats its largest.
     """
-    whole = Cells(
-        np.zeros(0, complex if groups else float), np.ones(1, bool), groups, 0, levels, shrink
-    )
+    whole = Cells.whole(levels, groups, shrink)
     counts: CellCounts | CellWeights = yield from ask(whole, x, group=group)
     if isinstance(counts, CellWeights):
         weighing = settle(counts, x, group)
         del counts
         return Quantiles(*(yield from weighing))
     n = counts.sizes
-    ranks, lower, upper, share = _places(n, levels, shrink)
     found = counts.answer
     if found is None:
-        settling = _settle(counts, ranks, whole, x, group)
+        settling = _settle(counts, ranks_of(n, levels, shrink), whole, x, group)
         del counts
         found = yield from settling
-    numbers = found.imag if groups else found
+    return quantiles_at(n, levels, found.imag if groups else found, shrink)
+
+
+def ranks_of(n: Array, levels: Array, shrink: bool = False) -> Array:
+    """The distinct ranks that the quantiles of groups of these sizes lie between."""
+    return _places(n, levels, shrink).ranks
+
+
+def quantiles_at(n: Array, levels: Array, numbers: Array, shrink: bool = False) -> Quantiles:
+    """From the values at those ranks."""
+    _, lower, upper, share = _places(n, levels, shrink)
     under, over = numbers[lower], numbers[upper]
     table = np.full((3, len(n), len(levels)), np.nan)
     table[:, n > 0] = interpolate(under, over, share), under, over
@@ -204,7 +223,7 @@ def _settle(
     is_first = True
     unsettled = np.arange(len(ranks))
     while len(unsettled):
-        search = _RankSearch(counts, ranks[unsettled])
+        search = RankSearch(counts, ranks[unsettled])
         found[unsettled[search.settled]] = search.values[search.settled]
         unsettled = unsettled[~search.settled]
         if len(unsettled):
@@ -245,7 +264,7 @@ def _places_in_groups(n: Array, levels: Array, shrink: bool) -> _Places:
     return _Places(ranks, ranks.searchsorted(lower), ranks.searchsorted(upper), share)
 
 
-class _RankSearch:
+class RankSearch:
     """What one scan tells about some ranks."""
 
     def __init__(self, counts: CellCounts, ranks: Array) -> None:
@@ -277,9 +296,9 @@ class _RankSearch:
             low, high = brackets(sample, low, high, (within + 0.5) / self.sizes[cell])
             start, stop = sample.searchsorted(low, "right"), sample.searchsorted(high)
             inside = covered(start, np.maximum(start, stop), len(sample))
-            if inside.sum() * self.counts.held.stride > room // 2 or fewest < 64:
+            if inside.sum() * self.counts.held.stride > 0.8 * room or fewest < 64:
                 # The brackets won't fit either: count finer cells inside them.
                 extra = sample[inside]
         edges = distinct(low, high, extra)
         watched = covered(edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1)
-        return Cells(edges, watched, self.cells.groups, len(cell))
+        return Cells(edges, watched, self.cells.groups, len(cell), fits=not len(extra))

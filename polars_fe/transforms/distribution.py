@@ -69,7 +69,7 @@ def box_cox(
         logs = _unbent(_unscaled(y, p), p.of(nonzero(_learned(p, "lambda"))))
         return (logs + p.of(_learned(p, "_centre"))).exp()
 
-    return Rule(apply, _learner(lmbda, standardize, signed=False), invert)
+    return Rule(apply, _learner(lmbda, standardize, signed=False), invert, monotone="rises")
 
 
 @transform
@@ -112,7 +112,7 @@ def yeo_johnson(
         far_size = exprs.expm1(_unbent((at_zero - curve) / stretch, far))
         return pl.when(curve < at_zero).then(-far_size).otherwise(near_size) * sign
 
-    return Rule(apply, _learner(lmbda, standardize, signed=True), invert)
+    return Rule(apply, _learner(lmbda, standardize, signed=True), invert, monotone="rises")
 
 
 def _learner(

@@ -36,6 +36,7 @@ def log(columns: Columns, *, base: float = math.e) -> Rule:
     return _function(
         lambda x, _: x.log(float(base)),
         invert=lambda y, _: y.exp() if base == math.e else pl.lit(float(base)).pow(y),
+        monotone="rises" if base > 1 else None,
     )
 
 
@@ -56,7 +57,9 @@ def log1p(columns: Columns) -> Rule:
     └────────────┘
     """
     return _function(
-        lambda x, p: exprs.log1p(x, p.compute_once(x + 1.0)), invert=lambda y, _: exprs.expm1(y)
+        lambda x, p: exprs.log1p(x, p.compute_once(x + 1.0)),
+        invert=lambda y, _: exprs.expm1(y),
+        monotone="rises",
     )
 
 
@@ -75,7 +78,7 @@ def sqrt(columns: Columns) -> Rule:
     │ 3.0 │
     └─────┘
     """
-    return _function(lambda x, _: x.sqrt(), invert=lambda y, _: y * y)
+    return _function(lambda x, _: x.sqrt(), invert=lambda y, _: y * y, monotone="rises")
 
 
 @transform

@@ -106,7 +106,7 @@ def impute(
             gives=lambda dtypes: dtypes[0],
             any_type=True,
         )
-    return Rule(apply, learn, unchanged, blocks=True)
+    return Rule(apply, learn, unchanged, blocks=True, monotone="fills")
 
 
 def _filled(x: pl.Expr, dtype: pl.DataType, fill: pl.Expr) -> pl.Expr:

@@ -27,7 +27,7 @@ def _clipper(bounds: Callable[[Data], Learning[tuple[Array, Array]]]) -> Rule:
     def apply(x: pl.Expr, p: Params) -> pl.Expr:
         return p.clip(x, p.scalars["lower"], p.scalars["upper"])
 
-    return Rule(apply, learn, unchanged, blocks=True)
+    return Rule(apply, learn, unchanged, blocks=True, monotone="clips")
 
 
 @transform

@@ -40,7 +40,13 @@ def min_max(columns: Columns, *, feature_range: tuple[float, float] = (0, 1)) ->
         share = _scaled(x, p, "min")
         return share if (start, width) == (0, 1) else share * width + start
 
-    return Rule(apply, learn, lambda y, p: _unscaled((y - start) / width, p, "min"), blocks=True)
+    return Rule(
+        apply,
+        learn,
+        lambda y, p: _unscaled((y - start) / width, p, "min"),
+        blocks=True,
+        monotone="rises",
+    )
 
 
 @transform
@@ -57,7 +63,11 @@ def standardize(columns: Columns) -> Rule:
         return Learned(mean=spread.mean, scale=as_divisor(spread.std))
 
     return Rule(
-        lambda x, p: _scaled(x, p, "mean"), learn, lambda y, p: _unscaled(y, p, "mean"), blocks=True
+        lambda x, p: _scaled(x, p, "mean"),
+        learn,
+        lambda y, p: _unscaled(y, p, "mean"),
+        blocks=True,
+        monotone="rises",
     )
 
 
@@ -79,6 +89,7 @@ def robust_scale(columns: Columns, *, quantiles: tuple[float, float] = (0.25, 0.
         learn,
         lambda y, p: _unscaled(y, p, "median"),
         blocks=True,
+        monotone="rises",
     )
 
 
@@ -99,6 +110,7 @@ def max_abs(columns: Columns) -> Rule:
         learn,
         lambda y, p: y * p["scale"],
         blocks=True,
+        monotone="rises",
     )
 
 
