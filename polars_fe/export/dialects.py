@@ -27,6 +27,10 @@ class Dialect(NamedTuple):
     fence: str = ""
     # Whether its logarithms come from another library than that of C.
     is_rough: bool = False
+    # Goes before the key of a join. SQLite indexes a table only if the key has no type of its own.
+    before_key: str = ""
+    # In a regular expression, the end of the text; and in a replacement, what goes before a group.
+    marks: tuple[str, str] = (r"\z", "\\")
 
 
 _FLOAT = "'[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)'"
@@ -86,6 +90,8 @@ _STRICT = {
     },
     "to_int": "CAST(TRUNC({a}) AS BIGINT)",
     "translate": "TRANSLATE({a}, {b}, {c})",
+    "substitute_first": "REGEXP_REPLACE({a}, {pattern}, {replacement})",
+    "substitute_all": "REGEXP_REPLACE({a}, {pattern}, {replacement}, 'g')",
 }
 _READERS: dict[str, tuple[str, str | None]] = {
     "float": ("CAST({a} AS {float})", None),
@@ -117,6 +123,7 @@ _DUCKDB = Dialect(
         "to_float32": "CAST(COALESCE(TRY_CAST({a} AS FLOAT), {a} * {inf}) AS DOUBLE)",
         "check": "CASE WHEN {b} THEN ERROR({message}) ELSE {a} END",
         "count_bytes": "STRLEN({a})",
+        "search": "REGEXP_MATCHES({a}, {pattern})",
         "normalize_nfc": "NFC_NORMALIZE({a})",
         "read_float": "CASE WHEN REGEXP_FULL_MATCH({a}, " + _FLOAT + ", 'i') "
         "THEN TRY_CAST({a} AS DOUBLE) END",
@@ -160,6 +167,7 @@ _POSTGRES = Dialect(
         # It has no function that raises, but a failed cast quotes its text.
         "check": "CASE WHEN CAST(CASE WHEN {b} THEN {message} END AS INTEGER) IS NULL THEN {a} END",
         "contains": "(STRPOS({a}, {b}) > 0)",
+        "search": "({a} ~ {pattern})",
         "lowercase": '(LOWER({a} COLLATE "und-x-icu") COLLATE "C")',
         "uppercase": '(UPPER({a} COLLATE "und-x-icu") COLLATE "C")',
         **{
@@ -193,6 +201,7 @@ _POSTGRES = Dialect(
     longest_name=63,
     ignores_case=False,
     fence="OFFSET 0",
+    marks=(r"\Z", "\\"),
 )
 
 
@@ -245,6 +254,7 @@ _SQLITE = Dialect(
     _for_sqlite,
     most_columns=2000,
     fence="LIMIT -1 OFFSET 0",
+    before_key="+",
 )
 
 _NO_ZONE = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
@@ -265,6 +275,8 @@ _SPARK = Dialect(
         "power": "CASE WHEN {a} = 1 AND {b} IS NOT NULL OR {a} = -1 AND ABS({b}) = {inf} "
         "THEN 1e0 ELSE POWER({a}, {b}) END",
         "nearest": "RINT({a})",
+        "search": "({a} RLIKE {pattern})",
+        "substitute_all": "REGEXP_REPLACE({a}, {pattern}, {replacement})",
         "to_float32": "CAST(CAST({a} AS FLOAT) AS DOUBLE)",
         "check": "CASE WHEN {b} THEN RAISE_ERROR({message}) ELSE {a} END",
         "strip_start": "TRIM(LEADING {b} FROM {a})",
@@ -291,6 +303,7 @@ _SPARK = Dialect(
     {"float": "DOUBLE", "str": "STRING", "inf": "DOUBLE('Infinity')", "nan": "DOUBLE('NaN')"},
     _with_exponent,
     is_rough=True,
+    marks=(r"\z", "$"),
 )
 
 DIALECTS = {"duckdb": _DUCKDB, "postgres": _POSTGRES, "sqlite": _SQLITE, "spark": _SPARK}

@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_fe._polars.reader import Tree
 from polars_fe.export import calendar, terms, types
+from polars_fe.export.patterns import portable
 from polars_fe.export.terms import (
     FALSE,
     TRUE,
@@ -369,31 +370,43 @@ def _strip(*ends: str) -> Meaning:
     return meaning
 
 
-def _fixed_text(node: Node) -> str:
-    """The pattern of a search, if it means only itself."""
-    pattern: str | None = node.args[1].text()
-    if not pattern or not (node.tree.detail["literal"] or pl.escape_regex(pattern) == pattern):
-        raise node.untranslatable(" with a regular expression")
-    return pattern
+def _pattern(node: Node) -> tuple[str, bool]:
+    """The pattern of a search, and whether it means only itself."""
+    if not (pattern := node.args[1].text()):
+        raise node.untranslatable(" with no pattern")
+    return pattern, node.tree.detail["literal"] or pl.escape_regex(pattern) == pattern
 
 
 def _contains(node: Node) -> Term:
-    return term("contains", bool, node.args[0].term(pl.String()), constant(_fixed_text(node)))
+    text, (pattern, is_plain) = node.args[0].term(pl.String()), _pattern(node)
+    if is_plain:
+        return term("contains", bool, text, constant(pattern))
+    return term("search", bool, text, detail=portable(pattern))
 
 
 def _replace_text(node: Node) -> Term:
-    old, new = _fixed_text(node), node.args[2].text()
-    if node.tree.detail["n"] != -1 or new is None or "$" in new:
-        raise node.untranslatable(", other than `replace_all` with plain text,")
-    return node.args[0].term(pl.String()).then("replace", constant(old), constant(new))
+    text, (old, is_plain), new = node.args[0].term(pl.String()), _pattern(node), node.args[2].text()
+    if (count := node.tree.detail["n"]) not in (1, -1) or new is None:
+        raise node.untranslatable(" with these arguments")
+    if is_plain and count == -1 and "$" not in new:
+        return text.then("replace", constant(old), constant(new))
+    if is_plain and "$" in new:
+        raise node.untranslatable(" with a `$` in place of plain text")
+    pattern = portable(pl.escape_regex(old) if is_plain else old, new)
+    return text.then("substitute_all" if count == -1 else "substitute_first", detail=pattern)
 
 
 def _replace_many(node: Node) -> Term:
+    """As in SQL, the characters that have no replacement come last, and are removed."""
     old, new = (arg.values(pl.String()) for arg in node.args[1:])
     new = new * len(old) if len(new) == 1 else new
-    if node.tree.detail["ascii_case_insensitive"] or any(len(t or "") != 1 for t in old + new):
+    is_single = all(len(t or "") == 1 for t in old) and all(
+        t == "" or len(t or "") == 1 for t in new
+    )
+    if node.tree.detail["ascii_case_insensitive"] or not is_single or len(set(old)) < len(old):
         raise node.untranslatable(", other than of single characters,")
-    sides = (constant("".join(side)) for side in (old, new))
+    pairs = sorted(zip(old, new, strict=True), key=lambda pair: not pair[1])
+    sides = (constant("".join(side)) for side in zip(*pairs, strict=True))
     return node.args[0].term(pl.String()).then("translate", *sides)
 
 

@@ -315,6 +315,9 @@ class _Writer:
             is_null = self._or(is_null, part.is_null)
         return _Masked(total, is_null)
 
+    def _op_search(self, each: Term, x: _Masked) -> Tensor:
+        return self._matches(x.value, "(?s).*(?:{}).*".format(each.detail.spelled(r"\z")))
+
     def _op_is_nan(self, _: Term, x: _Masked) -> Tensor:
         return self._make("IsNaN", bool, x.value)
 

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
+from itertools import zip_longest
 
 from polars_fe.export import terms
 from polars_fe.export.terms import (
@@ -152,9 +153,21 @@ def _dot(whole: Term, *parts: Term) -> Term:
 def _translate(_: Term, text: Term, old: Term, new: Term) -> Term:
     """By way of Unicode's noncharacters, which are there for such use."""
     spare = [chr(0xFDD0 + at) for at in range(len(old.detail))]
-    for pair in (*zip(old.detail, spare, strict=True), *zip(spare, new.detail, strict=True)):
+    if len(spare) > 32:
+        raise UntranslatableError("`str.replace_many` with more than 32 characters")
+    for pair in (
+        *zip(old.detail, spare, strict=True),
+        *zip_longest(spare, new.detail, fillvalue=""),
+    ):
         text = text.then("replace", *map(constant, pair))
     return text
+
+
+def _substitute_first(whole: Term, text: Term) -> Term:
+    """A pattern that starts at the start of the text matches only once."""
+    if not whole.detail.pieces[0].startswith("^"):
+        raise UntranslatableError("`str.replace`, which stops at the first match")
+    return text.then("substitute_all", detail=whole.detail)
 
 
 _REWRITES: dict[str, Callable[..., Term]] = {
@@ -174,4 +187,5 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "clip": lambda _, x, low, high: when(x < low, low, when((x > high) & ~is_nan(x), high, x)),
     "dot": _dot,
     "translate": _translate,
+    "substitute_first": _substitute_first,
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 import unicodedata
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ import numpy as np
 import polars as pl
 
 from polars_fe.export import cells
+from polars_fe.export.patterns import Pattern
 from polars_fe.export.program import Program
 from polars_fe.export.terms import SEES_NULLS, Term, as_indicator, in_order, raw
 from polars_fe.export.types import kind_of
@@ -116,7 +118,10 @@ _TEMPLATES = {
     "ends_with": "a.endswith(b)",
     "contains": "b in a",
     "replace": "a.replace(b, c)",
-    "translate": "a.translate(str.maketrans(b, c))",
+    "translate": "a.translate(d)",
+    "search": "d(a) is not None",
+    "substitute_first": "d(a, count=1)",
+    "substitute_all": "d(a)",
     "slice": "a[b : b + c]",
 }
 _KNOWN = {*_TEMPLATES, "input", "constant"}
@@ -125,6 +130,14 @@ _DEEPEST = 20
 
 
 def _detail(each: Term) -> Any:
+    if each.op == "translate":
+        old, new = (arg.detail for arg in each.args[1:])
+        return str.maketrans(old[: len(new)], new, old[len(new) :])
+    if isinstance(each.detail, Pattern):
+        found = re.compile(each.detail.spelled(r"\Z"))
+        return (
+            found.search if each.op == "search" else partial(found.sub, each.detail.template("\\"))
+        )
     if each.op == "map":
         return dict(zip(each.detail.keys, each.detail.values, strict=True)).get
     return each.detail.values if each.op in ("gather", "bucketize") else each.detail

@@ -16,6 +16,7 @@ import polars as pl
 from polars_fe import checks
 from polars_fe.errors import QUERY_CHECK_MARK, FeatureError, LimitError, import_extra
 from polars_fe.export.dialects import DIALECTS
+from polars_fe.export.patterns import Pattern
 from polars_fe.export.program import Program
 from polars_fe.export.rewrites import fits_int64
 from polars_fe.export.terms import Term, in_order, raw
@@ -180,6 +181,10 @@ class _Writer:
             return self._looked_up(each)
         template = self._template(each)
         parts = {"message": self._message(each.detail)} if each.op == "check" else {}
+        if isinstance(found := each.detail, Pattern):
+            end, group = self.dialect.marks
+            parts["pattern"] = self._literal(found.spelled(end), str)
+            parts["replacement"] = self._literal(found.template(group), str)
         return self._applied(template, each.args, **parts)
 
     def _template(self, each: Term) -> str:
@@ -283,7 +288,8 @@ class _Writer:
         for (level, items), fence in zip(enumerate(lists[::-1]), self._fences(last), strict=True):
             joins = self._joins[level].values()
             parts += map(_values, joins)
-            lines = [f"LEFT JOIN {j.name} ON {j.key.text} = {j.name}.found" for j in joins]
+            mark = self.dialect.before_key
+            lines = [f"LEFT JOIN {j.name} ON {mark}{j.key.text} = {j.name}.found" for j in joins]
             select = self._select(items, "\n".join([source, *lines, *fence]))
             source = f"{_PREFIX}step{level}"
             parts.append(f"{source} AS (\n{select}\n)")

@@ -54,7 +54,23 @@ def _awkward(column):
     if column.dtype.is_float():
         return [None, NAN, INF, -INF, 0.0, -0.0, -1.0, -2.5, 0.5, 1.0, 2.0, 1e9, -1e9, 1e-9]
     if column.dtype == pl.String:
-        return [None, "unseen", " A  b ", "N/A", "-1e3", "1.", "inf", "1_0", "É", *ODD_TEXTS]
+        return [
+            None,
+            "unseen",
+            " A  b ",
+            "N/A",
+            "-1e3",
+            "1.",
+            "inf",
+            "1_0",
+            "É",
+            "(1,234.50)",
+            "$ 5%",
+            "−７",
+            "12\n",
+            "١٢",
+            *ODD_TEXTS,
+        ]
     if column.dtype.is_integer():
         return [None, 0, 1, 100, *([-1, -7] if column.dtype.is_signed_integer() else [])]
     if column.dtype in (pl.Datetime, pl.Date):
@@ -222,6 +238,11 @@ EXPRESSIONS = {
         s.str.replace_all("a", "\\'", literal=True), s.str.replace_many([",", "a"], ["a", ","]),
         pl.concat_str(s, i, separator="-"), pl.concat_str(s, size, ignore_nulls=True), s < "b",
     ],
+    "patterns": [
+        s.str.contains(r"^-?\d+([.,]\d*)?$"),
+        s.str.contains(r"(?i)é|^N/a$"), s.str.contains(r"o.l"),
+        s.str.contains(r"[^\p{L}\s]{2}"),
+    ],
     "new times": [at + dt.timedelta(hours=1), at.dt.date(), zoned.dt.convert_time_zone("Japan")],
 }  # fmt: skip
 
@@ -262,6 +283,15 @@ def at_random(seed):
         steps += [fe.impute(numbers[1:]), fe.pca(numbers[1:], 2)]
     steps += [choose.choice(_CUTS)("x"), choose.choice(_ENCODERS)(["x", "city"]), fe.drop("group")]
     return case(train, *steps, target="y")
+
+
+@cache
+def typed_text(name):
+    steps = {
+        "to_number": fe.to_number("s", thousands=",", strip="$%", errors="null"),
+        "clean_text": fe.clean_text("s", accents=True, punctuation=True),
+    }
+    return case(typed_table().select("s"), steps[name])
 
 
 @cache

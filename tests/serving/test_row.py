@@ -63,6 +63,20 @@ def test_names_and_categories_stay_data(transforms, tmp_path):
     check(cases.Case(fe.load(tmp_path / "odd.json"), new), transforms)
 
 
+@pytest.mark.parametrize("name", ["to_number", "clean_text"])
+def test_text_as_people_type_it(name, transforms):
+    check(cases.typed_text(name), transforms)
+
+
+@pytest.mark.parametrize("pattern", [r"\bb", "(a+)+$", "(?m)^b", "[[:alpha:]]", "a*?b", "x*"])
+def test_a_pattern_that_python_would_read_otherwise_stays_in_polars(pattern, transforms):
+    step = pl.col("s").str.replace_all(pattern, "-")
+    fitted = fe.Pipeline(step).fit(pl.DataFrame({"s": ["a"]}))
+    expected = pl.Series(["aab\nb"]).str.replace_all(pattern, "-").item()
+    assert fitted.transform_row({"s": "aab\nb"}) == {"s": expected}
+    assert transforms
+
+
 def test_many_categories(transforms):
     check(cases.many_categories(100_000), transforms)
 

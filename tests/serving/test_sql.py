@@ -58,11 +58,24 @@ def test_the_catalogue(engine, name):
 
 @pytest.mark.parametrize("family", cases.EXPRESSIONS)
 def test_expressions(engine, family):
-    if (family, engine.dialect) != ("NaN", "sqlite"):
+    if engine.dialect != "sqlite" or family not in ("NaN", "patterns"):
         engine.check(cases.from_expressions(family))
-        return
-    fitted = fe.Pipeline(pl.col("a").sqrt().fill_null(7)).fit(pl.DataFrame({"a": [1.0]}))
-    assert engine.transform(fitted, pl.DataFrame({"a": [-1.0]})).item() == 7
+    elif family == "patterns":
+        with pytest.raises(fe.FeatureError, match="SQLite has no translation of `search`"):
+            engine.check(cases.from_expressions(family))
+    else:
+        fitted = fe.Pipeline(pl.col("a").sqrt().fill_null(7)).fit(pl.DataFrame({"a": [1.0]}))
+        assert engine.transform(fitted, pl.DataFrame({"a": [-1.0]})).item() == 7
+
+
+@pytest.mark.parametrize("name", ["to_number", "clean_text"])
+def test_text_as_people_type_it(engine, name):
+    covered = {"to_number": ["duckdb", "postgres", "spark"], "clean_text": ["postgres"]}
+    if engine.dialect in covered[name]:
+        engine.check(cases.typed_text(name))
+    else:
+        with pytest.raises(fe.FeatureError, match=f"{name}, column 's'.*no translation"):
+            engine.check(cases.typed_text(name))
 
 
 @pytest.mark.parametrize("seed", range(12))
