@@ -97,7 +97,8 @@ def main():
     }
     for name, model in models.items():
         one, many = map(microseconds, runs(model, frame), (500, 3))
-        print(f"{name:30}{one:10.1f} µs a row{many / 1000:10.2f} ms for {len(frame):,}")
+        times = f"{one:10.1f} µs a row{many / 1000:10.2f} ms for {len(frame):,}"
+        print(f"{name:30}{times}, as {len(model.graph.output)} arrays")
 
 
 if __name__ == "__main__":

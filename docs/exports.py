@@ -23,6 +23,7 @@ EXPRESSIONS = {
     "`replace_strict`": text.replace_strict({"a": 1}, default=0),
     "`dt.week` and other parts": when.dt.week(),
     "`dt.truncate`": when.dt.truncate("1mo").dt.day(),
+    "`struct` keys": fe.ordinal(pl.struct("city", "fold")),
     "`concat_str`": pl.concat_str(text, text),
     "`str.starts_with`": text.str.starts_with("a"),
     "`str.strip_chars`": text.str.strip_chars(),

@@ -163,6 +163,8 @@ _POSTGRES = Dialect(
         "WHEN {a} = 0 OR ABS({a}) >= {inf} OR ABS({b}) >= {inf} THEN POWER({a}, {b}) "
         "WHEN {b} * LN(ABS({a})) > 709.78 THEN POWER(SIGN({a}), {b}) * {inf} "
         "WHEN {b} * LN(ABS({a})) < -745.13 THEN 0 ELSE POWER({a}, {b}) END",
+        "square": "CASE WHEN ABS({a}) < 1.6e-162 THEN 0 "
+        "WHEN ABS({a}) > 1.3407807929942596e154 THEN ABS({a}) * {inf} ELSE {a} * {a} END",
         "nearest": "ROUND({a})",
         # It has no function that raises, but a failed cast quotes its text.
         "check": "CASE WHEN CAST(CASE WHEN {b} THEN {message} END AS INTEGER) IS NULL THEN {a} END",

@@ -59,6 +59,8 @@ class Node(NamedTuple):
         return types.cast(_MEANINGS[self.tree.name](self), self.dtype, dtype)
 
     def _check_types(self) -> None:
+        if self.tree.name in ("as_struct", "struct.field_by_name", "is_null", "is_not_null"):
+            return
         columns = [] if self.tree.name == "cast" else self.tree.args
         for each in (self.tree, *columns):
             if kind_of(each.dtype) is object and each.name != "literal":
@@ -318,6 +320,18 @@ def _extreme(beats: Callable[[Term, Term], Term]) -> Meaning:
     return meaning
 
 
+def _struct(node: Node) -> Term:
+    """No target has structs, so it lasts only until its fields are read."""
+    return term("struct", object, *node.operands(), nullable=False)
+
+
+def _field(node: Node) -> Term:
+    (whole,) = node.args
+    if (struct := whole.term()).op != "struct" or not isinstance(whole.dtype, pl.Struct):
+        raise node.untranslatable(" on a column of structs")
+    return struct.args[list(whole.dtype.to_schema()).index(node.tree.detail)]
+
+
 def _to_physical(node: Node) -> Term:
     (arg,) = node.args
     if isinstance(arg.dtype, pl.Categorical):
@@ -400,14 +414,18 @@ def _replace_many(node: Node) -> Term:
     """As in SQL, the characters that have no replacement come last, and are removed."""
     old, new = (arg.values(pl.String()) for arg in node.args[1:])
     new = new * len(old) if len(new) == 1 else new
-    is_single = all(len(t or "") == 1 for t in old) and all(
-        t == "" or len(t or "") == 1 for t in new
-    )
-    if node.tree.detail["ascii_case_insensitive"] or not is_single or len(set(old)) < len(old):
+    is_plain = all(len(t or "") == 1 for t in old) and None not in new and len(set(old)) == len(old)
+    if node.tree.detail["ascii_case_insensitive"] or not is_plain:
         raise node.untranslatable(", other than of single characters,")
-    pairs = sorted(zip(old, new, strict=True), key=lambda pair: not pair[1])
-    sides = (constant("".join(side)) for side in zip(*pairs, strict=True))
-    return node.args[0].term(pl.String()).then("translate", *sides)
+    text, pairs = node.args[0].term(pl.String()), list(zip(old, new, strict=True))
+    if all(len(t) <= 1 for t in new):
+        pairs.sort(key=lambda pair: not pair[1])
+        return text.then("translate", *(constant("".join(x)) for x in zip(*pairs, strict=True)))
+    for at, pair in enumerate(pairs):
+        if not set(pair[1]).isdisjoint(old[at + 1 :]):
+            raise node.untranslatable(", where a replacement holds a later pattern,")
+        text = text.then("replace", *map(constant, pair))
+    return text
 
 
 def _slice(node: Node) -> Term:
@@ -441,6 +459,8 @@ _MEANINGS: dict[str, Meaning] = {
     "cast": _cast,
     "when": _when,
     "to_physical": _to_physical,
+    "as_struct": _struct,
+    "struct.field_by_name": _field,
     # Arithmetic
     "plus": _sum_or_difference(operator.add),
     "minus": _sum_or_difference(operator.sub),

@@ -13,7 +13,7 @@ from polars_fe.errors import FeatureError
 from polars_fe.export import meanings, terms, types
 from polars_fe.export.last_digit import sharpened
 from polars_fe.export.meanings import Node
-from polars_fe.export.rewrites import Rewriter
+from polars_fe.export.rewrites import Rewriter, without_replacing
 from polars_fe.export.terms import Table, Term, UntranslatableError, term
 from polars_fe.export.types import kind_of, plain_values
 from polars_fe.graph import ColumnNode, Form, Formula, Plan
@@ -46,6 +46,7 @@ class Program:
         self.gaps: dict[ColumnNode, str] = {}
         self.checks: list[Term] = []
         self._reader = Reader()
+        self._can_replace = knows(term("replace", str))
         self._families: dict[ColumnNode, list[Term]] = {}
         self._shared_terms: dict[int, list[Term]] = {}
         self._values: dict[ColumnNode, _Value | UntranslatableError] = {}
@@ -132,14 +133,18 @@ class Program:
             raise UntranslatableError("an expression that is nested so deep") from None
         except pl.exceptions.PolarsError as error:
             raise UntranslatableError("an expression that Polars can't describe") from error
-        if node.origin:
-            self.rewritten(value.term)
+        is_passing = value.term.op == "struct" and self._state.features.get(node.name) is not node
+        for part in value.term.args if is_passing else [value.term] if node.origin else []:
+            self.rewritten(part)
         return value
 
     def _meaning(self, formula: Formula, read: Callable[[pl.Expr], Node]) -> _Value:
         match operation := formula.expr:
             case LookUp(x, _, keys):
-                found = terms.mapped(_plain(read(x)), plain_values(keys), range(len(keys)), int)
+                key, listed = _plain(read(x)), plain_values(keys)
+                if key.kind is str and not self._can_replace:
+                    key = without_replacing(key, set(filter(None, listed)))
+                found = terms.mapped(key, listed, range(len(keys)), int)
                 return _Value(found, pl.UInt32())
             case Gather(values, index):
                 kind, at = kind_of(values.dtype), read(index).term()

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 
 from polars_fe.export import terms
 from polars_fe.export.terms import (
@@ -168,6 +168,28 @@ def _substitute_first(whole: Term, text: Term) -> Term:
     if not whole.detail.pieces[0].startswith("^"):
         raise UntranslatableError("`str.replace`, which stops at the first match")
     return text.then("substitute_all", detail=whole.detail)
+
+
+def without_replacing(text: Term, keys: set[str]) -> Term:
+    """For text that is only looked up among `keys`, a replacement can be looked up too.
+
+    That needs `new` to be an escape of the character `old`, so that it can be undone.
+    """
+    if text.op in ("join", "coalesce", "when"):
+        args = [without_replacing(x, keys) if x.kind is str else x for x in text.args]
+        return terms.changed(text, args)
+    if text.op != "replace":
+        return text
+    old, new = (arg.detail for arg in text.args[1:])
+    if len(old) != 1 or not new.endswith(old):
+        return text
+    parts = {k[a:b] for k in keys if new in k for a, b in combinations(range(len(k) + 1), 2)}
+    before = sorted({part.replace(new, old) for part in parts if new in part})
+    inner = without_replacing(text.args[0], keys | set(before))
+    known = terms.mapped(inner, before, [each.replace(old, new) for each in before], str)
+    has_old = term("contains", bool, inner, text.args[1])
+    # A noncharacter, which is part of no key.
+    return when(has_old, terms.coalesce(known, "\uffff"), inner)
 
 
 _REWRITES: dict[str, Callable[..., Term]] = {

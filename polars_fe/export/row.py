@@ -129,6 +129,10 @@ _KNOWN = {*_TEMPLATES, "input", "constant"}
 _DEEPEST = 20
 
 
+def _knows(each: Term) -> bool:
+    return each.op in _KNOWN and not (each.op == "input" and each.kind is object)
+
+
 def _detail(each: Term) -> Any:
     if each.op == "translate":
         old, new = (arg.detail for arg in each.args[1:])
@@ -145,7 +149,7 @@ def _detail(each: Term) -> Any:
 
 def row_function(state: State, in_polars: Callable[[State], RowFunction]) -> RowFunction:
     """`in_polars` gives the slow way to the features of a state."""
-    program = Program(state, lambda each: each.op in _KNOWN)
+    program = Program(state, _knows)
     # Columns that no step writes, and those that Polars computes, are handed on as they come.
     features = {
         name: raw(node)

@@ -191,6 +191,8 @@ class _Writer:
         operations, args = self.dialect.operations, each.args
         if each.op == "divide" and args[1].is_constant and args[1].detail:
             return operations["divide_by_constant"]
+        if each.op == "multiply" and each.kind is float and args[0] is args[1]:
+            return operations.get("square", operations["multiply"])
         template = operations.get(f"{each.op}.{args[0].kind.__name__}") or operations[each.op]
         # Small literals have 32 bits.
         if each.op in ("add", "subtract", "multiply") and each.kind is int:

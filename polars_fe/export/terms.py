@@ -17,7 +17,9 @@ from weakref import WeakValueDictionary
 
 Bounds: TypeAlias = tuple[int, int]
 INT64: Bounds = (-(2**63), 2**63 - 1)
-SEES_NULLS = frozenset({"is_null", "and", "or", "when", "coalesce", "fill_missing", "check"})
+SEES_NULLS = frozenset(
+    {"is_null", "and", "or", "when", "coalesce", "fill_missing", "check", "struct"}
+)
 
 
 class UntranslatableError(Exception):

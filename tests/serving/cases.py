@@ -238,6 +238,10 @@ EXPRESSIONS = {
         s.str.replace_all("a", "\\'", literal=True), s.str.replace_many([",", "a"], ["a", ","]),
         pl.concat_str(s, i, separator="-"), pl.concat_str(s, size, ignore_nulls=True), s < "b",
     ],
+    "several columns as one key": [
+        fe.frequency_encode(pl.struct("s", "j")).alias("first"),
+        fe.ordinal(pl.struct("flag", "size")).alias("second"),
+    ],
     "patterns": [
         s.str.contains(r"^-?\d+([.,]\d*)?$"),
         s.str.contains(r"(?i)é|^N/a$"), s.str.contains(r"o.l"),
@@ -292,6 +296,15 @@ def typed_text(name):
         "clean_text": fe.clean_text("s", accents=True, punctuation=True),
     }
     return case(typed_table().select("s"), steps[name])
+
+
+@cache
+def odd_keys():
+    texts = ["a", "a|b", "b", "|", "\\", "\\|", "\\null", "a\\", None]
+    pairs = pl.DataFrame({"p": texts}).join(pl.DataFrame({"q": texts}), how="cross").sort("p", "q")
+    steps = fe.ordinal(pl.struct("p", "q")).alias("key"), fe.drop(["p", "q"])
+    unseen = pl.DataFrame({"p": ["x|", "\\\\"], "q": ["a", "a"]})
+    return Case(fe.Pipeline(*steps).fit(pairs[::2]), pl.concat([pairs, unseen]))
 
 
 @cache

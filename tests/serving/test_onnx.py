@@ -74,6 +74,7 @@ def test_random_pipelines(seed):
 
 def test_names_and_categories_stay_data():
     check(cases.odd_names())
+    check(cases.odd_keys())
 
 
 def test_many_categories():

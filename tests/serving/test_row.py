@@ -14,6 +14,8 @@ from tests import catalogue
 from tests.serving import cases
 from tests.serving.cases import assert_agree, expected_of
 
+QUICK = {*cases.EVERYWHERE, "to_number", "clean_text"}
+
 
 @pytest.fixture
 def transforms(monkeypatch):
@@ -44,7 +46,7 @@ def check(case, transforms=None):
 @pytest.mark.parametrize("name", catalogue.STEPS)
 def test_the_catalogue(name, transforms):
     for case in cases.variants(name):
-        check(case, transforms if name in cases.EVERYWHERE else None)
+        check(case, transforms if name in QUICK else None)
 
 
 @pytest.mark.parametrize("family", cases.EXPRESSIONS)

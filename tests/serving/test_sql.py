@@ -85,6 +85,7 @@ def test_random_pipelines(engine, seed):
 
 def test_names_and_categories_stay_data(engine):
     engine.check(cases.odd_names())
+    engine.check(cases.odd_keys())
     texts = pl.DataFrame({"c": ["${spark.app.name}", "$", "{a}", "\\u0041", "A"]})
     engine.check(cases.Case(fe.ordinal("c").fit(texts), texts))
 
@@ -101,6 +102,11 @@ def test_more_tables_than_one_query_may_join(engine):
 def test_a_long_chain_is_not_written_out_again_at_each_mention(engine):
     train = catalogue.table().select("x")
     engine.check(cases.case(train, *[pl.col("x").sin() * pl.col("x").cos()] * 30))
+
+
+def test_long_sums_of_squares_do_not_underflow(engine):
+    train = pl.DataFrame({f"x{at}": [at / 7, 0.0, -3.0] for at in range(12)})
+    engine.check(cases.Case(fe.normalize(cs.all()).fit(train), train))
 
 
 def test_times_of_day(engine):
