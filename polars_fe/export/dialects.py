@@ -276,6 +276,9 @@ _SPARK = Dialect(
         # Java has NaN for 1 to the power of NaN or infinity.
         "power": "CASE WHEN {a} = 1 AND {b} IS NOT NULL OR {a} = -1 AND ABS({b}) = {inf} "
         "THEN 1e0 ELSE POWER({a}, {b}) END",
+        # To plan a join, it writes out all that the key is made from, which may be vast.
+        "gather": "GET(ARRAY({values}), CAST({a} AS INT))",
+        "map": "TRY_ELEMENT_AT(MAP_FROM_ARRAYS(ARRAY({keys}), ARRAY({values})), {a})",
         "nearest": "RINT({a})",
         "search": "({a} RLIKE {pattern})",
         "substitute_all": "REGEXP_REPLACE({a}, {pattern}, {replacement})",

@@ -24,6 +24,7 @@ from polars_fe.model.state import State
 
 # A longer table is joined, since an engine tries the branches of a `CASE` one by one.
 _MOST_BRANCHES = 32
+_LONGEST_SEARCHED_MAP = 4096
 # SQLite parses 100 levels of brackets, and joins 64 tables.
 _DEEPEST, _MOST_JOINS = 8, 30
 # How many parts a column may have if the engine writes out all that it is made from.
@@ -238,6 +239,10 @@ class _Writer:
         if len(pairs) <= _MOST_BRANCHES:
             branches = " ".join(f"WHEN {key} THEN {value}" for key, value in pairs.items())
             return _Code(f"CASE {key.text} {branches} END", key.reads * len(pairs), key.level, 1)
+        template = self.dialect.operations.get(each.op)
+        if template and (each.op == "gather" or len(pairs) <= _LONGEST_SEARCHED_MAP):
+            values = ", ".join(self._literal(value, each.kind) for value in table.values)
+            return self._applied(template, [x], keys=", ".join(pairs), values=values)
         level = key.level
         while key.text not in self._joins[level] and len(self._joins[level]) >= _MOST_JOINS:
             level += 1

@@ -162,3 +162,9 @@ def test_a_table_may_have_a_schema_and_quotes():
     with engines.duckdb() as run:
         result = run(f'CREATE TABLE "my ""table""" AS FROM t; {sql}', ONE)
     assert result["x"].to_list() == [0, 1]
+
+
+@pytest.mark.parametrize("step", [fe.log1p, fe.yeo_johnson])
+def test_counts_on_the_edges_of_many_bins_after_a_logarithm(engine, step):
+    train = pl.DataFrame({"n": [n // 3 for n in range(600)]})
+    engine.check(cases.Case(fe.ordinal(fe.bin_quantile(step("n"), 150)).fit(train), train))
