@@ -168,3 +168,12 @@ def test_a_table_may_have_a_schema_and_quotes():
 def test_counts_on_the_edges_of_many_bins_after_a_logarithm(engine, step):
     train = pl.DataFrame({"n": [n // 3 for n in range(600)]})
     engine.check(cases.Case(fe.ordinal(fe.bin_quantile(step("n"), 150)).fit(train), train))
+
+
+def test_marks_in_text(engine):
+    case = cases.case(cases.typed_table().select("s"), fe.mark_missing("s", ["N/A", -7]))
+    if engine.dialect in ("duckdb", "postgres"):
+        engine.check(case)
+    else:
+        with pytest.raises(fe.FeatureError, match=r"mark_missing.*`normalize_nfc`"):
+            engine.check(case)
