@@ -170,3 +170,13 @@ def test_a_bad_format_raises_at_the_call(form):
 )
 def test_text_is_cleaned(options, text, expected):
     assert read(fe.clean_text("x", **options), text, None) == [expected, None]
+
+
+def test_units_and_signs_are_read_in_sql_too():
+    duckdb = pytest.importorskip("duckdb")
+    frame = pl.DataFrame({"x": ["-$4", "($1,5)", "２-", " 7 % ", "#N/A"]}).with_row_index()
+    fitted = fe.to_number("x", decimal=",", strip="$%").fit(frame)
+    database = duckdb.connect()
+    database.register("t", frame.to_arrow())
+    by_row = dict(database.sql(fitted.to_sql("t")).fetchall())
+    assert by_row == dict(enumerate([-4, -1.5, -2, 7, None]))

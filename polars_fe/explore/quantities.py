@@ -128,7 +128,7 @@ def _units(text: pl.Series, n: pl.Series) -> tuple[str, str]:
 
 def _in_each_notation(text: pl.Series, strip: str) -> dict[Notation, pl.Series]:
     strip = "".join(dict.fromkeys(strip))
-    bare = text.to_frame("x").select(Notation(strip=strip).bare(pl.col("x")))
+    bare = text.to_frame("x").select(x=Notation(strip=strip).bare(pl.col("x")))
     marks = [mark for mark in THOUSANDS if bare["x"].str.contains(mark, literal=True).any()]
     notations = [
         Notation(decimal, thousands, strip)

@@ -27,14 +27,22 @@ class Notation(NamedTuple):
     thousands: str | None = None
     strip: str = ""
 
-    def bare(self, text: pl.Expr) -> pl.Expr:
+    def bare(self, text: pl.Expr, once: Callable[[pl.Expr], pl.Expr] = lambda x: x) -> pl.Expr:
         """Plainly typed text without its units, and with -5 for an accountant's (5) or 5-."""
-        ends = rf"[\s{pl.escape_regex(self.strip)}]*"
-        negative = rf"^{ends}(?:\((.*\d.*)\)|(.*\d){ends}-){ends}$"
-        text = text.str.replace(negative, "-${1}${2}")
-        if not self.strip:
-            return text
-        return text.str.strip_chars(self.strip + " ").str.replace(rf"^([-+]){ends}", "${1}")
+        # It has no regular expression, which SQL and ONNX would lack.
+        units = self.strip + " "
+        text = once(text.str.strip_chars(units))
+        starts, ends = text.str.starts_with, text.str.ends_with
+        digits = (
+            pl.when(starts("-") | starts("+"))
+            .then(text.str.slice(1))
+            .when(starts("(") & ends(")"))
+            .then(text.str.strip_chars("()"))
+            .when(ends("-"))
+            .then(text.str.strip_chars_end("-"))
+        )
+        sign = pl.when(starts("+")).then(pl.lit("+")).otherwise(pl.lit("-"))
+        return pl.concat_str(sign, digits.str.strip_chars(units)).fill_null(text)
 
     def read(self, bare: pl.Expr, once: Callable[[pl.Expr], pl.Expr] = lambda x: x) -> pl.Expr:
         """The number, or null. A thousands mark counts only where thousands are marked."""
@@ -98,7 +106,8 @@ def to_number(
         # Most text reads as it is. Only the rest is tidied and looked up.
         plain = p.compute_once(read_number(x, decimal))
         rest = p.compute_once(plainly_typed(pl.when(plain.is_null()).then(x)))
-        text = p.compute_once(notation.bare(pl.when(~is_among(rest, MISSING_TEXTS)).then(rest)))
+        unmarked = pl.when(~is_among(rest, MISSING_TEXTS)).then(rest)
+        text = p.compute_once(notation.bare(unmarked, p.compute_once))
         number = p.compute_once(plain.fill_null(notation.read(text, p.compute_once)))
         if errors == "null":
             return exprs.nan_to_null(number)

@@ -17,7 +17,7 @@ _PLAIN_CHARACTERS = {
     **dict.fromkeys("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", " "),
     **dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}", "-"),
     "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-    "\N{ZERO WIDTH SPACE}": "",
+    "\N{ZERO WIDTH SPACE}": " ",
 }
 
 
