@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from collections import defaultdict
 from pathlib import Path
 
 
@@ -75,41 +74,49 @@ def markdown(saved):
     return "\n".join([note, "", *table])
 
 
-def _cell(result):
-    """Our milliseconds through each interface, then the ratio of the fastest peer."""
-    runs = result["runs"]
-    times = [
-        _figure(run["seconds"] * 1000) if "seconds" in run else _cost(run)
-        for run in runs
-        if run["ours"]
-    ]
-    peers, verdict = ratios(result), ""
-    stopped = [run for run in runs if not run["ours"] and "over" in run]
+_SIZES = {
+    "row": "One row",
+    "10k": "10,000 rows",
+    "2m": "The usual size",
+    "40m": "40M rows",
+    "wide": "5,000 columns",
+}
+_INTERFACES = {"fitted": "Fitted", "eager": "Eager", "lazy": "Lazy", "parquet": "Parquet"}
+
+
+def _fastest_peer(result):
+    """Its name and ratio. A peer that was stopped gives only a bound."""
+    ours, peers = result["runs"][0], ratios(result)
+    stopped = [run for run in result["runs"] if not run["ours"] and "over" in run]
     if peers:
         fastest = min(peers, key=peers.get)
-        verdict = f"<br>**{_ratio(peers[fastest])}** {fastest}"
-    elif stopped and "seconds" in runs[0]:
-        verdict = f"<br>**>{_ratio(stopped[0]['over'] / runs[0]['seconds'])}** {stopped[0]['name']}"
-    return " / ".join(times) + verdict
+        return fastest, _ratio(peers[fastest])
+    if stopped and "seconds" in ours:
+        return stopped[0]["name"], f">{_ratio(stopped[0]['over'] / ours['seconds'])}"
+    return "", ""
+
+
+def _line(result):
+    times = {
+        run["name"]: _figure(run["seconds"] * 1000) if "seconds" in run else _cost(run)
+        for run in result["runs"]
+        if run["ours"]
+    }
+    ours = [times.get(name, "") for name in _INTERFACES]
+    return [result["case"], _shape(result), *ours, *_fastest_peer(result)]
 
 
 def overview(saved):
-    """One line for each function, with a cell for each size."""
-    by_case = defaultdict(dict)
-    for key, result in saved["results"].items():
-        by_case[result["case"]][key.rsplit(", ", 1)[1]] = result
-    sizes = {
-        "row": "1 row",
-        "10k": "10,000 rows",
-        "2m": "Usual size",
-        "40m": "40M rows",
-        "wide": "5,000 × 5,000",
-    }
-    rows = [["Work, and its usual size", *sizes.values()], ["---"] * (len(sizes) + 1)]
-    for name, results in by_case.items():
-        usual = f"<br>{_shape(results['2m'])}" if "2m" in results else ""
-        rows.append([name + usual, *(_cell(results[s]) if s in results else "" for s in sizes)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    """A table for each size, with a line for each function."""
+    times = [f"{name}, ms" for name in _INTERFACES.values()]
+    header = ["Work", "Rows × columns", *times, "Fastest peer", "Ratio"]
+    sections = []
+    for size, title in _SIZES.items():
+        results = [each for key, each in saved["results"].items() if key.endswith(f", {size}")]
+        rows = [header, ["---"] * len(header), *map(_line, results)]
+        table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        sections += [f"## {title}\n\n{table}"] if results else []
+    return "\n\n".join(sections)
 
 
 def chart(results):

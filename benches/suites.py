@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
+from sklearn.feature_selection import SelectKBest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import polars_fe as fe
 from benches import cases
@@ -17,6 +21,8 @@ from benches.contenders import (
     Contender,
     blueprint,
     call,
+    polars_ds,
+    sklearn,
     transform_interfaces,
 )
 from benches.harness import Case
@@ -64,6 +70,34 @@ NUMERIC_FIT = Case(
     width=9,
 )
 
+WIDE_SELECTION = cases.transform(
+    "Pipeline: log1p, standardize, keep best",
+    "positive",
+    sklearn(make_pipeline(FunctionTransformer(np.log1p), StandardScaler(), SelectKBest(k=100))),
+    step=lambda: fe.Pipeline(
+        fe.log1p(cases.ALL), fe.standardize(cases.ALL), fe.keep_best(fe.anova_f, k=100)
+    ),
+    target="y",
+    rows=500,
+    width=20_000,
+)
+SMALL_TABLE = cases.transform(
+    "Pipeline: impute, standardize, one-hot",
+    "mixed",
+    polars_ds(
+        lambda blueprint, names: (
+            blueprint.impute(names[:20], "median")
+            .scale(names[:20], "standard")
+            .one_hot_encode(names[20:])
+        )
+    ),
+    step=lambda: fe.Pipeline(
+        fe.impute(cs.float()), fe.standardize(cs.float()), fe.one_hot(cs.string())
+    ),
+    rows=3000,
+    width=25,
+)
+
 TARGETS = [
     goal(FIRST_PIPELINE, POLARS_DS, 1.5),
     goal(NUMERIC_FIT, POLARS_DS, 2),
@@ -88,7 +122,9 @@ TARGETS = [
     goal("keep_forward", SKLEARN, 200),
     goal("pca", SKLEARN, 1),
     goal("lda", SKLEARN, 5),
-    goal("standardize", SKLEARN, 0.3, name="standardize, 5,000 columns", rows=5000, width=5000),
+    goal("standardize", SKLEARN, 1, name="standardize, 5,000 columns", rows=5000, width=5000),
+    goal(WIDE_SELECTION, SKLEARN, 0.5),
+    goal(SMALL_TABLE, POLARS_DS, 1),
     goal(FIRST_PIPELINE, SKLEARN, 2, name="Pipeline: one row", rows=10_000, one_row=True),
 ]
 

@@ -49,4 +49,4 @@ def test_a_stopped_peer_gives_only_a_bound():
     ]
     result = {"case": "job", "data": "numbers", "rows": 5000, "columns": 5000, "runs": runs}
     text = overview({"results": {"job, numbers, wide": result}})
-    assert text.endswith("| 2,000 / over 30 s<br>**>15×** peer |")
+    assert text.endswith("| 2,000 |  | over 30 s |  | peer | >15× |")

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_fe import checks
 from polars_fe.errors import FeatureError, blaming
+from polars_fe.numerics.ties import rounded
 from polars_fe.plot.parts import (
     BLUE,
     GREY,
@@ -18,7 +19,6 @@ from polars_fe.plot.parts import (
     short,
     title_of,
 )
-from polars_fe.selection.score import rounded
 
 
 def scores(table: pl.DataFrame, *, top: int = 30) -> alt.LayerChart:

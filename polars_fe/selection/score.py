@@ -25,7 +25,7 @@ from polars_fe.errors import FeatureError, blaming
 from polars_fe.frames import Frame, as_polars
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
-from polars_fe.numerics.ties import rounded as rounded
+from polars_fe.numerics.ties import rounded
 from polars_fe.scan.source import Source
 from polars_fe.scan.streamed import source_of
 from polars_fe.stats.base import Learning, together

@@ -22,7 +22,6 @@ _MOST_FOLDS = 1_000
 
 
 def check_cv(cv: int | str, ordered: bool) -> None:
-    checks.one_of("ordered", ordered, (False, True))
     if not isinstance(cv, str):
         checks.count("cv", cv, 2, _MOST_FOLDS)
         checks.require(not ordered, "cv", "name a column of fold labels when `ordered`", cv)

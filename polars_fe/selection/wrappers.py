@@ -264,7 +264,6 @@ def _check_subsets(width: int, sizes: range) -> None:
 def _sequential(
     k: int | None, forward: bool, floating: bool, model: Model | None, cv: int | str, ordered: bool
 ) -> Choice:
-    checks.one_of("floating", floating, (False, True))
     search = partial(searches.sequential, forward=forward, floating=floating)
     return _wrapper(search, _sizes_for(k), model, cv, ordered)
 

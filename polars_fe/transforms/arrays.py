@@ -196,7 +196,6 @@ def flatten(columns: Columns, *, keep: bool = False) -> Rule:
     >>> df.select(fe.flatten("image")).row(0, named=True)
     {'image_0': 1, 'image_1': 2, 'image_2': 3, 'image_3': 4}
     """
-    checks.one_of("keep", keep, (True, False))
 
     def apply(x: pl.Expr, p: Params) -> Outputs:
         shape, parts = _shape(p.dtype), [x]

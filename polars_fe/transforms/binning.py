@@ -18,6 +18,7 @@ from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
+from polars_fe.numerics.ranks import useful_edges, useful_quantile_edges
 from polars_fe.stats.base import Learning, known
 from polars_fe.stats.kmeans import MOST_CLUSTERS, cluster_edges
 from polars_fe.stats.quantiles import Quantiles
@@ -48,7 +49,6 @@ def binner(
     special: Sequence[float] = (),
 ) -> Rule:
     """The rule that cuts at the inner edges of a table of `group` and rising `edge`."""
-    checks.one_of("right_closed", right_closed, (True, False))
     dtype = bin_type(labels, bins + len(special))
 
     def learn(data: Data) -> Learning[Learned]:
@@ -77,31 +77,17 @@ def _edge_table(edges: Array, kept: Array) -> pl.DataFrame:
     return _polars.frame_of([pl.Series("group", group), pl.Series("edge", edges[kept] + 0.0)])
 
 
-def _useful_edges(
-    edges: Array, marks: Array, low: Array, high: Array, right_closed: bool
-) -> pl.DataFrame:
-    """The table of those edges, in a row for each group, whose `marks` differ and split the range.
-
-    A group with no spread takes the overall edges.
-    """
-    kept = marks < high[:, None] if right_closed else marks > low[:, None]
-    kept[:, 1:] &= marks[:, 1:] > marks[:, :-1]
-    # If all edges fell on one extreme, that value gets a bin to itself.
-    tied = (low < high) & ~kept.any(axis=1)
-    edges = edges.copy()
-    edges[tied, 0] = (np.nextafter(high, low) if right_closed else np.nextafter(low, high))[tied]
-    kept[tied, 0] = True
-    edges[low == high], kept[low == high] = edges[-1], kept[-1]
+def _table_by_group(edges: Array, kept: Array, is_flat: Array) -> pl.DataFrame:
+    """A group with no spread takes the overall edges."""
+    edges[is_flat], kept[is_flat] = edges[-1], kept[-1]
     return _edge_table(edges, kept)
 
 
 def quantile_edges(found: Quantiles, right_closed: bool = False) -> pl.DataFrame:
     """The table of edges at quantiles whose levels go from 0 to 1, with no bin empty."""
-    _, edges, under, over = found
-    # The data value nearest to each edge on its closed side: edges that share it have an empty
-    # bin between them.
-    marks = np.where(edges < over if right_closed else edges <= under, under, over)
-    return _useful_edges(edges[:, 1:-1], marks[:, 1:-1], edges[:, 0], edges[:, -1], right_closed)
+    _, values, under, over = found
+    edges, kept = useful_quantile_edges(values, under, over, right_closed)
+    return _table_by_group(edges, kept, values[:, 0] == values[:, -1])
 
 
 def _fits_in_a_table(data: Data, bins: int) -> Learning[None]:
@@ -226,7 +212,7 @@ def bin_uniform(
         # `np.linspace`, in halves so that the widest range doesn't overflow.
         steps = np.outer((high / 2 - low / 2) / bins, np.arange(1, bins))
         edges = 2 * (steps + low[:, None] / 2)
-        return _useful_edges(edges, edges, low, high, right_closed)
+        return _table_by_group(*useful_edges(edges, edges, low, high, right_closed), low == high)
 
     return binner(learn_edges, bins, labels, right_closed)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import polars as pl
 
-from polars_fe import checks
 from polars_fe.core.learned import Params
 from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, always, as_text, unchanged
@@ -48,8 +47,6 @@ def clean_text(
     ['sao paulo', 'sao paulo']
     """
     folds = {"case": case, "accents": accents, "punctuation": punctuation}
-    for name, value in folds.items():
-        checks.one_of(name, value, (True, False))
 
     def apply(x: pl.Expr, _: Params) -> pl.Expr:
         if punctuation:

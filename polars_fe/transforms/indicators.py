@@ -63,7 +63,6 @@ class _RowsWithItem(ItemCounts):
 
 def _indicator_type(dtype: Any, max_categories: int, keep: bool) -> pl.DataType:
     checks.count("max_categories", max_categories)
-    checks.one_of("keep", keep, (True, False))
     kinds = (pl.DataType, type(pl.UInt8))
     usable = isinstance(dtype, kinds) and (dtype.is_integer() or dtype.is_float())
     must = "be a Polars integer, float or Boolean type"
@@ -146,7 +145,6 @@ def one_hot(
     └─────┴─────┴───────────┘
     """
     check_categories(categories, missing=True)
-    checks.one_of("drop_first", drop_first, (True, False))
     kind = _indicator_type(dtype, max_categories, keep)
 
     def learn(data: Data) -> Learning[Learned]:

@@ -196,7 +196,6 @@ def mark_missing(
     """
     marks: Sequence[Any] = [*SURE_TEXTS, math.inf, -math.inf] if values is None else values
     checks.listed("values", marks)
-    checks.one_of("clean", clean, (True, False))
     checks.one_of("decimal", decimal, (None, ".", ","))
     for mark in marks:
         check_plain("values", mark)

@@ -92,7 +92,6 @@ def _for_each_row(name: str, read: Callable[[str], Any], index: pl.Expr, p: Para
 
 def _supervision(target: str | None, folds: int | str | None, ordered: bool) -> Supervision:
     checks.require(isinstance(target, str | None), "target", "be a column's name", target)
-    checks.one_of("ordered", ordered, (True, False))
     if not isinstance(folds, str):
         if folds is not None:
             checks.count("folds", folds, 2, MOST_FOLDS)
@@ -154,7 +153,6 @@ def target_encode(
     supervision = _supervision(target, folds, ordered)
     usable = smooth == "auto" or (checks.is_number(smooth) and float(smooth) >= 0)
     checks.require(usable, "smooth", 'be "auto" or a number of at least 0', smooth)
-    checks.one_of("keep", keep, (True, False))
     single = "_encoded" if keep else ""
 
     def learn(data: Data) -> Learning[Learned]:
