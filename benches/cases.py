@@ -211,6 +211,13 @@ TRANSFORMS = [
               step=lambda: fe.lookup("x0000", CITIES), canonical=last(2)),
     transform("mark_missing", "digits", polars(lambda x: pl.when(x != "?").then(x)), width=5),
     transform("to_number", "digits", polars(lambda x: x.cast(pl.Float64, strict=False)), width=5),
+    transform("to_datetime", "dates as text", polars(lambda x: x.str.to_datetime("%d/%m/%Y %T")),
+              width=5),
+    transform("clean_text", "strings", polars(lambda x: x.str.strip_chars().str.to_lowercase()),
+              width=5),
+    transform("categorical", "strings", polars(lambda x: x.cast(pl.Categorical)), width=5,
+              inline=False),
+    transform("safe_names", "numbers", step=fe.safe_names, inline=False),
     transform("is_missing", "gaps", polars(lambda x: x.is_null()),
               sklearn(MissingIndicator(features="all")), canonical=flags),
     *(transform(f"impute, {how}", "gaps", sklearn(SimpleImputer(strategy=how)),
@@ -377,7 +384,19 @@ EMBEDDING = Case(
     rows=2_000,
 )
 
-OF_ONE_SIZE = (EMBEDDING, *TEXT_AND_ARRAYS, *HISTORY)
+# benches/raw_tables.py compares `suggest` with skrub.
+FIRST_LOOKS = [
+    Case(
+        name,
+        "mixed",
+        frame_interfaces(lambda frame, _, look=look: [len(str(look(frame, target="y")))]),
+        width=25,
+        target="y",
+    )
+    for name, look in {"profile": fe.profile, "suggest": fe.suggest}.items()
+]
+
+OF_ONE_SIZE = (EMBEDDING, *FIRST_LOOKS, *TEXT_AND_ARRAYS, *HISTORY)
 DRIFT = Case(
     "drift",
     "gaps",

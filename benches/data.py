@@ -69,6 +69,7 @@ KINDS = {
     "strings": lambda v, i, rng: _labels("c", 30, ndtr(v) ** 2),
     "digits": lambda v, i, rng: _with_nulls(v.round(3), rng).cast(pl.String).fill_null("?"),
     "times": lambda v, i, rng: pl.Series((1.7e15 + v * 1e14).astype(np.int64)).cast(pl.Datetime),
+    "dates as text": lambda v, i, rng: KINDS["times"](v, i, rng).dt.strftime("%d/%m/%Y %T"),
     "texts": lambda v, i, rng: _words(v, rng),
     "lists": lambda v, i, rng: _words(v, rng).str.split(" "),
     # Twenty numbers with nulls, then strings.

@@ -20,7 +20,7 @@ def run(*command, cwd):
 def test_the_readme_runs_outside_the_checkout(origin, tmp_path):
     if origin == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT, cwd=tmp_path)
-        (package,) = tmp_path.glob("*.whl")
+        (package,) = (path.as_uri() for path in tmp_path.glob("*.whl"))
     elif (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"
     else:
@@ -35,7 +35,7 @@ def test_the_readme_runs_outside_the_checkout(origin, tmp_path):
         python,
         "install",
         "--no-compile",
-        package,
+        f"polars_fe[sklearn] @ {package}",
         cwd=tmp_path,
     )
     script = "\n".join([*python_blocks(ROOT / "README.md"), "print(fe.__file__)"])
