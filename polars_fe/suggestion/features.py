@@ -17,7 +17,7 @@ from polars_fe.report.code import Written
 from polars_fe.suggestion.draft import Draft, call, col, grouped, has_many_categories
 from polars_fe.transforms.categorical import categorical
 from polars_fe.transforms.distribution import yeo_johnson
-from polars_fe.transforms.encoding import frequency_encode, group_rare
+from polars_fe.transforms.encoding import frequency_encode, group_rare, ordinal
 from polars_fe.transforms.indicators import multi_hot, one_hot
 from polars_fe.transforms.marks import mark_missing
 from polars_fe.transforms.missing import impute, is_missing
@@ -148,6 +148,13 @@ def _held(names: Any, columns: list[Column]) -> Any:
 
 def encode_categories(draft: Draft) -> None:
     many, few = draft.take(has_many_categories), draft.take(lambda x: x.words)
+    # Boosters don't split on a category of few rows, but can on a run of such categories.
+    draft.beside(
+        "Names that sort together are often alike.",
+        [x for x in many if not (draft.is_linear or _has_countless_categories(x))],
+        "_place",
+        lambda names, suffix: call(ordinal, names).name.suffix(suffix),
+    )
     write, encode = (draft.expand, one_hot) if draft.is_linear else (draft.add, categorical)
     how = "a column for each" if draft.is_linear else "the trees split on them"
     write(f"Few categories: {how}.", few, partial(call, encode))
