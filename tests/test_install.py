@@ -22,7 +22,7 @@ def test_the_readme_runs_outside_the_checkout(origin, tmp_path):
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT, cwd=tmp_path)
         (package,) = (path.as_uri() for path in tmp_path.glob("*.whl"))
     elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
+        package = f"git+file://localhost{ROOT.as_posix()}"
     else:
         pytest.skip("this copy has no git history")
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env", cwd=tmp_path)
