@@ -93,22 +93,32 @@ class Workspace:
 
     def _run_stack(self, stack: Stack, template: Template, threads: bool) -> None:
         step = columns_per_stack(self.rows)
-        groups = None if stack.groups is None else self.columns([stack.groups])[0].to_numpy()
+        places = self._places(stack, template, min(step, len(stack.inputs)))
 
         def of_part(start: int) -> _Stacked:
             part = slice(start, start + step)
             stacked = self.stack(stack.inputs[part]).alias(template.input)
             columns = [stacked if stacked.dtype == template.dtype else stacked.cast(template.dtype)]
             for key, values in template.parameters.items():
-                own = values[:, stack.positions[part]]
-                cells = np.repeat(own, self.rows) if groups is None else own.T[:, groups].ravel()
-                columns.append(pl.Series(key, cells))
+                own = pl.Series(key, values[:, stack.positions[part]].T.ravel())
+                columns.append(own[places[: len(stacked)]])
             made = run_layers(_polars.frame_of(columns), template.layers, [template.output])
             return _Stacked(stack.outputs[part], made.to_series())
 
         starts = range(0, len(stack.inputs), step)
         for stacked in (in_parallel if threads else map)(of_part, starts):
             self._computed.update(dict.fromkeys(stacked.keys, stacked))
+
+    def _places(self, stack: Stack, template: Template, width: int) -> pl.Series:
+        """Where each cell of `width` stacked columns finds its value of a parameter.
+
+        Polars gathers into memory that it reuses, where `np.repeat` would pay for fresh pages.
+        """
+        size = max(map(len, template.parameters.values()), default=0)
+        groups = np.zeros(self.rows if size else 0, np.uint32)
+        if size and stack.groups is not None:
+            groups = self.columns([stack.groups])[0].to_numpy()
+        return pl.Series((np.arange(width, dtype=np.uint32)[:, None] * size + groups).ravel())
 
 
 def run_layers(
