@@ -64,6 +64,11 @@ class Moments(ByColumn[Spread]):
         if batch.group is not None:
             each = (careful(batch.column(at)) for at in range(batch.width * len(batch.values)))
             return Spread(*(np.stack(field, 1) for field in zip(*each, strict=True)))
+        # With no column beside it, a series can lose its nulls, which is quicker than masking them.
+        is_alone = batch.width == 1 and batch.target is None and batch.weight is None
+        if is_alone and any(series.has_nulls() for series in batch.values):
+            alone = (batch._replace(values=[series.drop_nulls()]) for series in batch.values)
+            return self.side_by_side(list(map(self.summarize, alone)))
         running: list[RunningSpread] = []
         for adder, matrices in _runs(batch, size):
             running = running or [RunningSpread(matrix, size) for matrix in matrices]
