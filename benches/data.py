@@ -81,6 +81,13 @@ KINDS = {
         else (_with_nulls(_POSITIVE[i % 4](v), rng) if i in (6, 7) else _POSITIVE[i % 4](v))
     ),
 }
+# The same, with four values in five at zero; `Table` makes the other kind drift.
+KINDS["sparse events"] = lambda v, i, rng: (
+    KINDS["events"](v, i, rng)
+    if i == 8
+    else pl.Series(KINDS["events"](v, i, rng)) * pl.Series(v > 0.84)
+)
+KINDS["drifting events"] = KINDS["events"]
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,8 @@ class Table:
         columns, z = {}, rng.standard_normal(rows) / 2
         for i, name in enumerate(self.names):
             latent = rng.standard_normal(rows)
-            columns[name] = KINDS[self.kind](latent, i, rng)
+            shift = (number / 10 - 1) * (self.kind == "drifting events")
+            columns[name] = KINDS[self.kind](latent + shift, i, rng)
             if i < 10:
                 z += 0.8**i * latent
         return pl.DataFrame({**columns, "y": (z > 0).astype(np.int32), "z": z})

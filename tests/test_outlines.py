@@ -23,6 +23,8 @@ SHAPES = {
     "NaN": lambda r: np.where(r.random(ROWS) < 0.1, np.nan, r.lognormal(size=ROWS)),
     "mostly zero": lambda r: r.lognormal(size=ROWS) * (r.random(ROWS) < 0.1),
     "drifting": lambda r: r.lognormal(np.arange(ROWS) // 20_000 * 0.2),
+    "sorted": lambda r: np.sort(r.lognormal(size=ROWS)),
+    "zero up to the median": lambda r: r.lognormal(size=ROWS) * (r.random(ROWS) < 0.5),
     "integers": lambda r: with_gaps(r.poisson(30, ROWS), r, 0.05),
     "three values": lambda r: r.integers(3, size=ROWS),
     "single floats": lambda r: with_gaps(r.random(ROWS, np.float32), r, 0.05),
@@ -31,7 +33,6 @@ SHAPES = {
 }
 # These may need more scans, since a presample or an outline can't tell all about them.
 HARD = {
-    "sorted": lambda r: np.sort(r.lognormal(size=ROWS)),
     "infinities": lambda r: np.where(r.random(ROWS) < 0.02, np.inf, r.normal(size=ROWS)),
     "one odd value": lambda r: pl.Series(np.zeros(ROWS)).scatter(7, 5.0),
     "constant": lambda r: np.full(ROWS, 0.1),

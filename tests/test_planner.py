@@ -1,3 +1,6 @@
+import os
+from unittest.mock import patch
+
 import numpy as np
 import polars as pl
 import polars.selectors as cs
@@ -5,6 +8,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_fe as fe
+from polars_fe.core.learned import Learned
+from polars_fe.core.registry import TRANSFORMS
+from polars_fe.core.rule import Rule
+from polars_fe.core.transform import transform
 from tests.helpers import Counted
 
 
@@ -97,6 +104,23 @@ def test_a_source_that_changes_between_scans_raises(change, message):
     source = Counted(table(), change(table()))
     with pytest.raises(fe.FeatureError, match=f"source changed.*{message}"):
         fe.Pipeline(fe.impute("x0"), fe.min_max("x0")).fit(source.scan())
+
+
+@patch.dict(TRANSFORMS)
+def test_a_file_that_is_written_to_between_scans_raises(tmp_path):
+    table().write_parquet(path := tmp_path / "rows.parquet")
+
+    @transform
+    def rewrites(columns):
+        def learn(data):
+            yield from data.moments()
+            os.utime(path, ns=(0, 0))
+            return Learned(high=(yield from data.extremes()).high)
+
+        return Rule(lambda x, p: x / p["high"], learn)
+
+    with pytest.raises(fe.FeatureError, match=r"source changed.*rows\.parquet was written to"):
+        rewrites("x0").fit(pl.scan_parquet(path))
 
 
 def test_a_source_may_give_its_rows_in_another_order_unless_folds_are_counted():

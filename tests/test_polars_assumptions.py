@@ -118,6 +118,8 @@ def test_what_a_plan_says_of_its_source(tmp_path):
     queries = [DF.lazy(), DF.lazy().select("x"), scan, scan.select("x"), scan.filter(X > 1)]
     assert list(map(_polars.is_bare_frame, queries)) == [True, False, False, False, False]
     assert list(map(_polars.is_plain_parquet, queries)) == [False, False, True, True, False]
+    assert _polars.scanned_paths(pl.scan_parquet(tmp_path).drop("x")) == [f"{tmp_path}/f.parquet"]
+    assert _polars.scanned_paths(pl.scan_parquet((tmp_path / "f.parquet").read_bytes())) == []
 
 
 LF = DF.lazy()

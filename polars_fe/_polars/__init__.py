@@ -24,7 +24,7 @@ from polars_fe._polars.frames import (
     is_below,
     is_polars_worker,
 )
-from polars_fe._polars.plans import is_bare_frame, is_plain_parquet, row_order
+from polars_fe._polars.plans import is_bare_frame, is_plain_parquet, row_order, scanned_paths
 from polars_fe._polars.trees import Selector, is_arithmetic, output_name, read_selector
 from polars_fe._polars.windows import halving_sum, places, rolling, stable_order
 
@@ -55,6 +55,7 @@ __all__ = [
     "rolling",
     "row_order",
     "scalar_literal",
+    "scanned_paths",
     "seems_row_wise",
     "stable_order",
 ]

@@ -20,7 +20,7 @@ def batches(query: pl.LazyFrame, rows: int) -> Generator[pl.DataFrame, None, Non
     for piece in query.collect_batches(engine="streaming"):
         waiting.append(piece)
         held += piece.height
-        if held > rows // 4:
+        if held + piece.height > rows:
             yield from pl.concat(waiting).iter_slices(rows)
             waiting, held = [], 0
     if held:

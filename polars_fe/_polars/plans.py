@@ -18,6 +18,17 @@ def is_plain_parquet(query: pl.LazyFrame) -> bool:
     return all(node.startswith(plain) for node in nodes if node)
 
 
+def scanned_paths(plain: pl.LazyFrame) -> list[str]:
+    """The files of a query that `is_plain_parquet`."""
+    plan = plain._ldf.visit()
+    while inputs := plan.get_inputs():
+        plan.set_node(inputs[0])
+    # Polars shows no scan of bytes.
+    with suppress(NotImplementedError):
+        return list(plan.view_current_node().paths)
+    return []
+
+
 class RowOrder(NamedTuple):
     """`upset_by` names a method that may give its rows in another order in each run.
 

@@ -8,6 +8,8 @@ from polars_fe.numerics import Array
 
 # A bracket reaches this many standard errors to each side of a rank's place in the sample.
 BRACKET_ERRORS = 4.5
+# Sorting a longer sample costs more than its narrower brackets save.
+_AMPLE_SAMPLE = 1 << 17
 
 
 def ranks_around(counts: Array, levels: Array, shrink: bool = False) -> tuple[Array, Array, Array]:
@@ -38,6 +40,25 @@ def brackets(sample: Array, low: Array, high: Array, share: Array) -> tuple[Arra
         np.where(first >= start, sample.take(first, mode="clip"), low),
         np.where(last < stop, sample.take(last, mode="clip"), high),
     )
+
+
+def cells_around(lows: Array, highs: Array, *more: Array) -> tuple[Array, Array]:
+    """The edges of some brackets and `more`, and which cells around those lie in a bracket."""
+    edges = distinct(lows, highs, *more)
+    return edges, covered(
+        edges.searchsorted(lows) + 1, edges.searchsorted(highs) + 1, len(edges) + 1
+    )
+
+
+def are_tied(sample: Array, values: Array) -> Array:
+    """Which values fill a good part of a sorted sample."""
+    return sample.searchsorted(values, "right") - sample.searchsorted(values) > len(sample) / 50
+
+
+def thinned(sample: Array, levels: Array, share: float) -> Array:
+    """No more of a sample than pays, and than narrows the levels' brackets to half this share."""
+    width = 2 * BRACKET_ERRORS * np.sqrt(levels * (1 - levels)).sum()
+    return sample[:: max(int(len(sample) / max((2 * width / share) ** 2, _AMPLE_SAMPLE)), 1)]
 
 
 def interpolate(under: Array, over: Array, share: Array) -> Array:

@@ -17,6 +17,7 @@ _FEW_CLASSES = 8
 _LEAST_SHARE = 1e-3
 # From this many rows, leaving out the subtraction of an anchor is worth a test.
 _LONG_ROWS = 1 << 15
+_BLAS_ROWS = 8192
 
 
 class Spread(NamedTuple):
@@ -47,17 +48,27 @@ class Spread(NamedTuple):
 
     def corrected(self, values: Array, times: Array) -> Spread | None:
         """One column with these values added, or taken out; None if digits would be lost."""
+        values, times = values[times != 0], times[times != 0]
         weight, gaps = self.weight + times.sum(), (values - self.anchor.item()) - self.offset.item()
-        gaps = gaps[times != 0]
         unit = max(self.std.item(), np.abs(gaps).max(initial=0)) or 1.0
-        times, gaps = times[times != 0], gaps / unit
-        shift, before = times @ gaps / weight, self.weight * (self.std / unit) ** 2
-        squares = before + times @ gaps**2 - weight * shift**2
-        if not (squares >= _LEAST_SHARE * (before + np.abs(times) @ gaps**2)).all():
+        gaps /= unit
+        shift, before = row_products(times, gaps) / weight, self.weight * (self.std / unit) ** 2
+        squares = before + row_products(times, gaps**2) - weight * shift**2
+        if not (squares >= _LEAST_SHARE * (before + row_products(np.abs(times), gaps**2))).all():
             return None
         return Spread(
             weight, self.anchor, self.offset + shift * unit, np.sqrt(squares / weight) * unit
         )
+
+
+def row_products(left: Array, right: Array) -> Array:
+    """Dot products along the last axis, in pieces so short that BLAS starts no threads."""
+    whole = left.shape[-1] // _BLAS_ROWS * _BLAS_ROWS
+    total = np.vecdot(left[..., whole:], right[..., whole:])
+    if whole:
+        pieces = (x[..., :whole].reshape(*x.shape[:-1], -1, _BLAS_ROWS) for x in (left, right))
+        total = total + np.vecdot(*pieces).sum(-1)
+    return np.asarray(total)
 
 
 class Adder:
@@ -87,7 +98,7 @@ class Adder:
 
     def sums(self, matrix: Array) -> Array:
         if self._labels is None and self._weights is not None:
-            return np.asarray(np.einsum("ij,j->i", matrix, self._weights)[None])
+            return row_products(matrix, self._weights)[None]
         if self._labels is None:
             return np.asarray(np.einsum("ij->i", matrix)[None])
         if self._indicators is not None:
@@ -96,8 +107,8 @@ class Adder:
         return np.stack([np.bincount(self._labels, x, self._classes + 1)[:-1] for x in matrix], 1)
 
     def squares(self, matrix: Array) -> Array:
-        if self._labels is None and self._weights is None:
-            return np.asarray(np.einsum("ij,ij->i", matrix, matrix)[None])
+        if self._labels is None:
+            return row_products(weighed(matrix, self._weights), matrix)[None]
         return self.sums(np.square(matrix))
 
     def usable(self, matrix: Array) -> tuple[Array, Array, Array]:

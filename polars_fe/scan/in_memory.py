@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_fe import _polars
 from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan
+from polars_fe.graph.lowering import LONG_ROWS
 from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.history.plan import HistoryPlan
 from polars_fe.scan.job import Job, OnRows
@@ -57,7 +58,8 @@ class InMemory(Source):
     def _ensure(self, nodes: Sequence[ColumnNode]) -> None:
         held = self._computed
         missing = [node for node in nodes if not (node.is_source or node in held)]
-        plan = Plan(missing, Form(training=True), given=held, stacking=self.is_short)
+        form = Form(training=True, long=self._nested and self.rows >= LONG_ROWS)
+        plan = Plan(missing, form, given=held, stacking=self.is_short)
         if ROW_NUMBER not in held and (plan.numbers_rows or ROW_NUMBER in nodes):
             self._number_rows(pl.int_range(self.rows, dtype=pl.UInt64, eager=True))
         self._recall([node for node in plan.recalled if node not in held])

@@ -23,7 +23,7 @@ from polars_fe.stats.base import UNANSWERED, Batch, ByColumn, Mapper, Request, S
 
 OnRows = Callable[[int], object]
 
-_MOST_BATCH_ROWS = 1 << 18
+_MOST_BATCH_ROWS = 1 << 19
 _MOST_BATCHES_AT_WORK = 8
 # Wider batches get no shorter, or the cost per call would grow with the square of the width.
 _WIDEST_BATCH = 1000

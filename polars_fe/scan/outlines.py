@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,15 +18,14 @@ import polars as pl
 
 from polars_fe.graph import ColumnNode, Form, Plan
 from polars_fe.graph.node import Conversion
-from polars_fe.graph.operations import Clip
 from polars_fe.numerics import Array
-from polars_fe.numerics.ranks import brackets
+from polars_fe.numerics.ranks import brackets, thinned
 from polars_fe.numerics.spread import Spread
+from polars_fe.scan.threads import in_parallel
 from polars_fe.scan.workspace import Workspace
-from polars_fe.stats.base import Request, finite, floats
+from polars_fe.stats.base import Batch, Request, Statistic, finite, floats
 from polars_fe.stats.moments import Extremes, Moments, Range
 from polars_fe.stats.quantiles import CellCounts, Cells, RankSearch, ranks_of
-from polars_fe.stats.tallies import Missing
 
 # More brackets than this would hold too much of a column.
 _MOST_LEVELS = 12
@@ -96,19 +96,65 @@ def wants_of(ready: Iterable[Request], upcoming: Iterable[Request]) -> dict[Colu
     }
 
 
+class Tracing(NamedTuple):
+    """What a scan finds of one source. `present` counts the values that aren't missing."""
+
+    counts: CellCounts
+    present: int
+    gaps: int
+    range: Range | None
+    spread: Spread | None
+
+
+@dataclass(frozen=True, eq=False)
+class Trace(Statistic[Tracing]):
+    """Counts in `cells`, perhaps the extremes, and the moments once clipped to any `middle`.
+
+    One statistic for all of them rids the values of their nulls only once.
+    """
+
+    cells: Cells
+    with_range: bool
+    middle: Array | None
+    label = "outline"
+    holds_values = True
+
+    def summarize(self, batch: Batch) -> Tracing:
+        (series,) = batch.values
+        series = series.drop_nulls() if series.has_nulls() else series
+        own = batch._replace(values=[series])
+        counts = self.cells.summarize(own)
+        present = len(series) - (
+            0 if counts.sizes[0] == len(series) else int(series.is_nan().sum())
+        )
+        ends = Extremes().summarize(own) if self.with_range else None
+        spread = None if self.middle is None else Moments(0, tuple(self.middle)).summarize(own)
+        return Tracing(counts, present, batch.rows - present, ends, spread)
+
+    def merge(self, left: Tracing, right: Tracing) -> Tracing:
+        return Tracing(
+            self.cells.merge(left.counts, right.counts),
+            left.present + right.present,
+            left.gaps + right.gaps,
+            left.range and right.range and Extremes().merge(left.range, right.range),
+            left.spread and right.spread and left.spread.merged(right.spread),
+        )
+
+
 class Outline:
-    """If it `fits` in memory, `requests` are for the scan, and `take` gets their summaries."""
+    """If it `fits` in memory, its `request` is for the scan, and `take` gets the summary."""
 
     def __init__(
-        self, source: ColumnNode, wants: Wants, presample: pl.Series, rows: int, room: int
+        self, source: ColumnNode, presample: pl.Series, wants: Wants, rows: int, room: int
     ) -> None:
         self._source = source
-        sample = np.sort(finite(floats(presample)))
+        sample = finite(floats(presample))
         # Gaps go below or above a quantile, which is unknown until their filling is.
         present = max(len(sample), 1) / max(len(presample), 1)
         filled = np.array(wants.filled_levels)
         levels = np.concatenate([wants.levels, filled / present, 1 - (1 - filled) / present])
         levels = np.unique(levels[(levels >= 0) & (levels <= 1)])
+        sample = np.sort(thinned(sample, levels, room / rows))
         cells = Cells(sample[len(sample) // 2 :][:1], np.zeros(1 + bool(len(sample)), bool), 0, 0)
         self._middle = np.array([-np.inf, np.inf])
         self.fits = not presample.is_infinite().any()
@@ -123,27 +169,14 @@ class Outline:
             self._middle = (
                 np.array(ends) if "clips" in wants.effects and ends[0] <= ends[1] else self._middle
             )
-        self.requests = {
-            "counts": Request(cells, (source,)),
-            "missing": Request(Missing(), (source,)),
-        }
-        if "rises" in wants.effects:
-            self.requests["range"] = Request(Extremes(), (source,))
-        if "moments" in wants.effects:
-            middle = Clip(source.ref.cast(pl.Float64), self._middle[:1], self._middle[1:])
-            clipped = (
-                source.derive(middle, pl.Float64()) if np.isfinite(self._middle).any() else source
-            )
-            self.requests["spread"] = Request(Moments(), (clipped,))
+        middle = self._middle if "moments" in wants.effects else None
+        self.request = Request(Trace(cells, "rises" in wants.effects, middle), (source,))
 
-    def take(self, summaries: Mapping[str, Any]) -> bool:
+    def take(self, summary: Tracing) -> bool:
         """Return whether it is of use. Clipping would bring back the infinities that it skipped."""
-        self._counts: CellCounts = summaries["counts"]
-        self._range: Range | None = summaries.get("range")
-        self._spread: Spread | None = summaries.get("spread")
-        self._gaps, rows = map(int, summaries["missing"])
+        self._counts, present, self._gaps, self._range, self._spread = summary
         self._size = int(self._counts.sizes[0])
-        return 0 < self._size == rows - self._gaps and self._counts.held.stride == 1
+        return 0 < self._size == present and self._counts.held.stride == 1
 
     def _through(self, node: ColumnNode, values: Array) -> Array:
         """What the node makes of these values of the source, which needn't be of its type."""
@@ -183,6 +216,7 @@ class Outline:
         low, high = np.maximum(mapped[:, : len(ranks)], np.minimum(fill, mapped[:, len(ranks) :]))
         return cells.answered(sizes, low) if (low == high).all() else None
 
+    @np.errstate(all="ignore")
     def moments(self, node: ColumnNode) -> Spread | None:
         if self._spread is None:
             return None
@@ -196,14 +230,16 @@ class Outline:
         starts, stops = bounds[:-1][beyond], bounds[1:][beyond]
         if (self._through(node, starts) != self._through(node, stops)).any():
             return None
-        kept = np.concatenate(counts.held.parts)
-        kept = kept[(kept < low) | (kept > high)]
+        kept = np.concatenate([part[(part < low) | (part > high)] for part in counts.held.parts])
         values = np.concatenate([starts, counts.cells.edges, kept])
         times = np.concatenate([sizes[beyond], counts.up_to - counts.below, np.ones(len(kept))])
         fill, gaps = self._filling(node)
-        added, removed = np.append(self._through(node, values), fill), values.clip(low, high)
+        moved = (values < low) | (values > high)
+        values, times = values[moved], times[moved]
+        at_ends = [-times[values < low].sum(), -times[values > high].sum()]
         return self._spread.corrected(
-            np.append(added, removed), np.concatenate([times, [gaps], -times])
+            np.append(self._through(node, values), [fill, low, high]),
+            np.append(times, [gaps, *at_ends]),
         )
 
 
@@ -215,7 +251,7 @@ def recall(outlines: Mapping[ColumnNode, Outline], request: Request) -> Any:
     statistic, own = request.statistic, [outlines[source] for source, _ in chains]
     if isinstance(statistic, Cells):
         return own[0].quantiles(request.values[0], statistic)
-    spreads = list(map(Outline.moments, own, request.values))
+    spreads = in_parallel(lambda at: own[at].moments(request.values[at]), range(len(own)))
     known = [spread for spread in spreads if spread is not None]
     return Moments().side_by_side(known) if len(known) == len(spreads) else None
 

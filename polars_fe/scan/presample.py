@@ -15,7 +15,7 @@ from polars_fe.scan.threads import in_parallel
 from polars_fe.stats.base import Batch, Statistic, finite, with_nans
 
 _MOST_ROWS = 1 << 20
-_SLICES = 48
+_SLICES = 40
 
 
 def presample_rows(columns: int) -> int:

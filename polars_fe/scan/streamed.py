@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -25,13 +25,26 @@ from polars_fe.graph import (
 )
 from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.history.plan import HistoryPlan
-from polars_fe.scan.checksum import Checksum, SourceWatch
+from polars_fe.scan.checksum import SourceWatch
 from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.job import Job, OnRows, batch_rows
 from polars_fe.scan.outlines import Outline, Wants, recall, sources_in, wants_of
 from polars_fe.scan.presample import Presample, as_good_as_random, presample_rows, spread_over
 from polars_fe.scan.source import Source, has_a_value, has_weight
+from polars_fe.scan.threads import in_parallel
 from polars_fe.stats.base import UNANSWERED, Request, Statistic
+
+K = TypeVar("K")
+A = TypeVar("A", Outline, Statistic[Any])
+
+
+def _holds(frame: pl.DataFrame, nodes: Sequence[ColumnNode]) -> bool:
+    return {node.key for node in nodes} <= set(frame.columns)
+
+
+def _drawing(read: Sequence[ColumnNode], rows: int) -> Request:
+    keys = tuple(node.key for node in read)
+    return Request(Presample(presample_rows(len(read)) / rows, keys), tuple(read))
 
 
 def _holds_values(request: Request) -> bool:
@@ -50,7 +63,7 @@ class Streamed(Source):
         super().__init__(schema.names(), schema.dtypes())
         self.partitions = partitions
         self._has_blank_rows = False
-        self._watch = SourceWatch()
+        self._watch = SourceWatch(_polars.scanned_paths(partitions[0]) if self._is_plain else ())
         self._presample = self._slices = pl.DataFrame()
         self._wants: dict[ColumnNode, Wants] = {}
         self._outlined: set[ColumnNode] = set()
@@ -60,8 +73,8 @@ class Streamed(Source):
     def close(self) -> None:
         self._files.close()
 
-    def _columns_for(self, nodes: Sequence[ColumnNode]) -> list[ColumnNode]:
-        """What to read. Nodes that read earlier rows are first made columns of the partitions."""
+    def _prepare_to_read(self, nodes: Sequence[ColumnNode]) -> list[ColumnNode]:
+        """The columns that the nodes need. Those that read earlier rows are written out first."""
         plan = Plan(nodes, Form(training=True), stacking=True)
         if recalled := plan.recalled:
             history = HistoryPlan(recalled, self.partitions[0].collect_schema())
@@ -81,7 +94,7 @@ class Streamed(Source):
         return query.filter(has_a_value(self.schema)) if self._has_blank_rows else query
 
     def lazy(self, nodes: Sequence[ColumnNode]) -> pl.LazyFrame:
-        self._columns_for(nodes)
+        self._prepare_to_read(nodes)
         plan = Plan(nodes, Form(training=True))
         if plan.numbers_rows:
             self.check_keeps_order()
@@ -95,11 +108,12 @@ class Streamed(Source):
         rows = sum(table.item() for table in self._collect(counts))
         if rows != self.rows:
             self.rows, self._has_blank_rows = rows, True
-            self._watch, self._presample, self._outlines = SourceWatch(), pl.DataFrame(), {}
+            self._watch = self._watch.forget_rows()
+            self._presample, self._outlines = pl.DataFrame(), {}
         return self._has_blank_rows
 
     def _start_weighing(self) -> None:
-        self._watch = SourceWatch()
+        self._watch = self._watch.forget_rows()
 
     def foresee(self, ready: Sequence[Request], upcoming: Sequence[Request]) -> None:
         wanted = sources_in([*ready, *upcoming]) if self._outlines else set()
@@ -122,14 +136,11 @@ class Streamed(Source):
             if (own := sources_in([r])) and own <= drafts.keys() and _holds_values(r)
         ]
         asked = [request for request in unknown if request not in drafted]
-        asked += [request for draft in drafts.values() for request in draft.requests.values()]
-        asked = list(dict.fromkeys(asked))
+        asked += [draft.request for draft in drafts.values()]
         answers.update(zip(asked, self._scan(asked, on_rows) if asked else (), strict=True))
         for node, draft in drafts.items():
-            parts = {part: answers[request] for part, request in draft.requests.items()}
-            if not any(isinstance(each, FeatureError) for each in parts.values()) and draft.take(
-                parts
-            ):
+            summary = answers[draft.request]
+            if not isinstance(summary, FeatureError) and draft.take(summary):
                 self._outlines[node] = draft
         answers.update((request, self.recall(request) or UNANSWERED) for request in drafted)
         return [answers[request] for request in requests]
@@ -141,19 +152,21 @@ class Streamed(Source):
             return {}
         self._outlined.update(wants)
         rows, room = self._plain_rows or 0, _room(max(holders, len(wants)))
-        samples = zip(wants, self._presampled(list(wants)) or (), strict=True)
-        drafts = {node: Outline(node, wants[node], sample, rows, room) for node, sample in samples}
+        drafts = self._aimed(
+            {x: x for x in wants}, lambda x, sample: Outline(x, sample, wants[x], rows, room)
+        )
         return {node: draft for node, draft in drafts.items() if draft.fits}
 
     def _scan(self, requests: list[Request], on_rows: OnRows) -> list[Any]:
         nodes = [node for request in requests for node in request.inputs]
-        read = self._columns_for(nodes)
-        checks = [Request(Checksum(), (node,)) for node in read or [ROW_NUMBER]]
+        read = self._prepare_to_read(nodes)
+        checks = self._watch.requests(read or [ROW_NUMBER])
         room = _room(sum(map(_holds_values, requests)))
-        aimed, presamples = self._aim(requests, room)
-        if all(isinstance(r.statistic, Statistic) and r.statistic.is_idle for r in aimed):
-            return InMemory(self.partitions[0].clear().collect()).answer(aimed)
-        asked = [*checks, *aimed, *presamples]
+        aimed = self._aim(requests, room)
+        own = aimed[: len(requests)]
+        if all(isinstance(r.statistic, Statistic) and r.statistic.is_idle for r in own):
+            return InMemory(self.partitions[0].clear().collect()).answer(own)
+        asked = [*checks, *aimed]
         rows = batch_rows(asked)
         plan = Plan(nodes, Form(training=True), stacking=rows <= MOST_STACKED_ROWS)
         job = Job.of(asked, rows, room, plan.stages)
@@ -165,9 +178,8 @@ class Streamed(Source):
         scans = list(zip(queries, self._first_kept_rows(queries, counted), strict=True))
         answers = job.answers(self._run(job, scans, on_rows))
         if answers[0] is not UNANSWERED:
-            names = [request.values[0].key for request in checks]
-            self.rows = self._watch.compare(dict(zip(names, answers, strict=False)))
-        if presamples and not isinstance(answers[-1], FeatureError):
+            self.rows = self._watch.compare(checks, answers[: len(checks)])
+        if isinstance(asked[-1].statistic, Presample) and not isinstance(answers[-1], FeatureError):
             self._presample = pl.concat(answers[-1], rechunk=True)
         return answers[len(checks) : len(checks) + len(requests)]
 
@@ -190,56 +202,69 @@ class Streamed(Source):
         ties = pl.all_horizontal(x.eq_missing(x.shift()) for x in columns).slice(1).any()
         return not self._collect([query.select(ties)])[0].item()
 
+    @property
+    def _is_plain(self) -> bool:
+        return len(self.partitions) == 1 and _polars.is_plain_parquet(self.partitions[0])
+
     @cached_property
     def _plain_rows(self) -> int | None:
         """The length of plain Parquet, which costs next to nothing."""
-        (query, *more) = self.partitions
-        if more or not _polars.is_plain_parquet(query):
+        if not self._is_plain:
             return None
-        rows: int = query.select(pl.len()).collect(engine="streaming").item()
+        rows: int = self.partitions[0].select(pl.len()).collect(engine="streaming").item()
         return rows
 
     @property
     def is_presampled(self) -> bool:
         return not self.weight_column and (self._plain_rows or 0) > limits.HELD_VALUES // 8
 
-    def _presampled(self, nodes: Sequence[ColumnNode]) -> list[pl.Series] | None:
-        """The nodes on the random rows that a scan drew, or else on slices of plain Parquet."""
-        read = self._columns_for(nodes)
-        keys = {node.key for node in read}
-        if keys <= set(self._presample.columns):
-            return list(map(exprs.plainly_named, InMemory(self._presample).compute(nodes)))
-        if not self._plain_rows:
-            return None
-        if not keys <= set(self._slices.columns):
-            query = self.partitions[0].select(node.ref for node in read)
-            self._slices = spread_over(
-                query, self._plain_rows, min(presample_rows(len(read)), self._plain_rows // 4)
-            )
-        columns = map(exprs.plainly_named, InMemory(self._slices).compute(nodes))
-        return list(map(as_good_as_random, columns))
+    def _aimed(
+        self, inputs: Mapping[K, ColumnNode], aim: Callable[[K, pl.Series], A]
+    ) -> dict[K, A]:
+        """What `aim` makes of a presample of each input; nothing if there is no presample.
 
-    def _aim(self, requests: list[Request], room: int) -> tuple[list[Request], list[Request]]:
-        """The requests, aimed with a presample, and one for a random presample if there is none."""
+        It is the random rows that a scan drew, or else slices of plain Parquet. If the data drifts
+        so much that slices are too vague, a scan draws random rows first.
+        """
+        read = self._prepare_to_read(nodes := list(inputs.values()))
+        is_random = _holds(self._presample, read)
+        if not (inputs and (is_random or self._plain_rows)):
+            return {}
+        rows = self._plain_rows or 0
+        if not (is_random or _holds(self._slices, read)):
+            query = self.partitions[0].select(node.ref for node in read)
+            self._slices = spread_over(query, rows, min(presample_rows(len(read)), rows // 4))
+
+        def of_column(pair: tuple[K, pl.Series]) -> tuple[A, bool]:
+            key, series = pair[0], exprs.plainly_named(pair[1])
+            sample = series if is_random else as_good_as_random(series)
+            return (aimed := aim(key, sample)), not aimed.fits and len(sample) < len(series) // 2
+
+        columns = InMemory(self._presample if is_random else self._slices).compute(nodes)
+        made = in_parallel(of_column, list(zip(inputs, columns, strict=True)))
+        if any(is_vague for _, is_vague in made):
+            self._scan([_drawing(read, rows)], id)
+            return self._aimed(inputs, aim)
+        return {key: aimed for key, (aimed, _) in zip(inputs, made, strict=True)}
+
+    def _aim(self, requests: list[Request], room: int) -> list[Request]:
+        """The requests, aimed with a presample, and then one for a random presample if needed."""
         holders = {
             request: statistic
             for request in requests
             if isinstance(statistic := request.statistic, Statistic) and statistic.holds_values
         }
-        read = self._columns_for([request.values[0] for request in holders])
+        read = self._prepare_to_read([request.values[0] for request in holders])
         rows = (self.rows or self._plain_rows or 0) if read and not self.weight_column else 0
         if rows <= room:
-            return requests, []
-        keys, presamples = tuple(node.key for node in read), []
-        if not set(keys) <= set(self._presample.columns):
-            presamples = [Request(Presample(presample_rows(len(read)) / rows, keys), tuple(read))]
-        aimable = [request for request, statistic in holders.items() if statistic.wants_presample()]
-        columns = self._presampled([request.values[0] for request in aimable]) if aimable else None
-        aimed = {
-            request: request._replace(statistic=holders[request].aimed(series, rows, room))
-            for request, series in zip(aimable, columns or (), strict=False)
+            return requests
+        aimable = {
+            r: r.values[0] for r, statistic in holders.items() if statistic.wants_presample()
         }
-        return [aimed.get(request, request) for request in requests], presamples
+        aimed = self._aimed(aimable, lambda r, sample: holders[r].aimed(sample, rows, room))
+        draws = (aimable or not self._plain_rows) and not _holds(self._presample, read)
+        requests = [r._replace(statistic=aimed.get(r, r.statistic)) for r in requests]
+        return [*requests, _drawing(read, rows)] if draws else requests
 
     def first_rows(self, needed: bool) -> Sequence[int]:
         """The number of each partition's first row."""

@@ -103,6 +103,8 @@ class Statistic(ABC, Generic[S]):
     # Whether a frame in memory may be split among threads: it uses one, and merges cheaply.
     splits: ClassVar[bool] = False
     weights: ClassVar[Weights] = Weights.REFUSED
+    # Once it is `aimed`, whether what it holds is expected to fit in its room.
+    fits: bool = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -287,6 +289,11 @@ def with_nans(series: pl.Series) -> Array:
     return (series.cast(pl.UInt8) if series.dtype == pl.Boolean else series).to_numpy()
 
 
+def numbers_or(series: pl.Series, null: int) -> Array:
+    """Whole numbers, with `null` for null. `fill_null` runs a query even if there is none."""
+    return (series.fill_null(null) if series.has_nulls() else series).to_numpy()
+
+
 def without_codes(series: pl.Series) -> pl.Series:
     """With text for any `Categorical`, however nested, since its codes differ between processes."""
     dtype = series.dtype
@@ -315,7 +322,7 @@ def finite_by_group(series: pl.Series, groups: pl.Series | None) -> tuple[Array,
     assert groups is not None
     values = with_nans(series).astype(float, copy=False)
     usable = np.isfinite(values) & groups.is_not_null().to_numpy()
-    return values[usable], groups.fill_null(0).to_numpy()[usable].astype(np.intp)
+    return values[usable], numbers_or(groups, 0)[usable].astype(np.intp)
 
 
 def finite_weights(series: pl.Series, groups: pl.Series | None, batch: Batch) -> Array | None:
@@ -330,13 +337,14 @@ def finite_weights(series: pl.Series, groups: pl.Series | None, batch: Batch) ->
 
 def scrambled(numbers: Array, seed: int = 0) -> Array:
     """A hash of 64-bit integers that is the same in every version and process."""
-    bits = (numbers + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)) * np.uint64(
-        0xD1342543DE82EF95
-    )
-    bits ^= bits >> np.uint64(32)
-    bits *= np.uint64(0xD1342543DE82EF95)
-    bits ^= bits >> np.uint64(29)
-    return bits
+    hashes = numbers + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    # A run at a time stays in cache, and needs no fresh memory.
+    for start in range(0, len(hashes), _LEAST_CHUNK_ROWS):
+        bits = hashes[start : start + _LEAST_CHUNK_ROWS]
+        for shift in (32, 29):
+            bits *= np.uint64(0xD1342543DE82EF95)
+            bits ^= bits >> np.uint64(shift)
+    return hashes
 
 
 def no_values() -> FeatureError:

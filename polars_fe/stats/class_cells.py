@@ -36,6 +36,7 @@ class ClassCells(Statistic[ClassCounts]):
     bins: int
     classes: int
     cells: Cells | None = None
+    fits: bool = False
     label = "quantile bins by class"
     holds_values = True
 
@@ -51,11 +52,15 @@ class ClassCells(Statistic[ClassCounts]):
         return True
 
     def aimed(self, presample: pl.Series, rows: int, room: int) -> ClassCells:
-        values = distinct(finite(floats(presample)))
-        if len(values) <= self.bins:
-            return replace(self, cells=Cells(values, np.ones(len(values) + 1, bool), 0, 0))
-        cells = Cells.whole(self.levels).aimed(presample, rows, room)
-        return replace(self, cells=cells) if cells.fits else self
+        values = finite(floats(presample))
+        # A glance shows of most columns that they have many values.
+        is_few = len(distinct(values[:1000])) <= self.bins < len(presample) // 8
+        if is_few and len(values := distinct(values)) <= self.bins:
+            watched, tied = np.ones(len(values) + 1, bool), np.ones(len(values), bool)
+            cells = Cells(values, watched, 0, 0, fits=True, tied=tied if len(values) else None)
+        else:
+            cells = Cells.whole(self.levels).aimed(presample, rows, room)
+        return replace(self, cells=cells, fits=True) if cells.fits else self
 
     def summarize(self, batch: Batch) -> ClassCounts:
         by_class, odd = [], np.zeros((3, self.classes), int)

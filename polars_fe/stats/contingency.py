@@ -16,7 +16,17 @@ from polars_fe.numerics import Array
 from polars_fe.numerics.association import Table
 from polars_fe.numerics.ranks import useful_quantile_edges
 from polars_fe.numerics.weights import taken
-from polars_fe.stats.base import Batch, Learning, Weights, ask, both, known, learned_once, with_nans
+from polars_fe.stats.base import (
+    Batch,
+    Learning,
+    Weights,
+    ask,
+    both,
+    known,
+    learned_once,
+    numbers_or,
+    with_nans,
+)
 from polars_fe.stats.class_cells import MOST_CLASSES, ClassCells
 from polars_fe.stats.counts import Counts, as_category
 from polars_fe.stats.identifiers import count_profiles
@@ -51,7 +61,7 @@ class BinnedCounts(Total):
         (x,), y = batch.values, batch.target
         assert y is not None
         values = with_nans(x)
-        labels, width = y.fill_null(self.labels).to_numpy(), self.labels + 1
+        labels, width = numbers_or(y, self.labels), self.labels + 1
         counts, weights = np.zeros((len(self.edges) + 2) * width), batch.weights
         for start in range(0, len(values), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)
@@ -73,7 +83,17 @@ class BinnedCounts(Total):
 
 
 class ByteCounts(BinnedCounts):
-    """Each byte is its own bin."""
+    """Each byte is its own bin. Most are zeros of indicators, so those are found by subtraction."""
+
+    def summarize(self, batch: Batch) -> Array:
+        (x,), y = batch.values, batch.target
+        assert y is not None
+        if self.labels > MOST_CLASSES or x.has_nulls():
+            return super().summarize(batch)
+        is_set = x != 0
+        counts = super().summarize(Batch([x.filter(is_set)], target=y.filter(is_set)))
+        counts[0] = [(y == label).sum() for label in range(self.labels)] - counts.sum(0)
+        return counts
 
     def _bins(self, values: Array) -> Array:
         return (

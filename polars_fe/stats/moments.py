@@ -20,20 +20,21 @@ from polars_fe.stats.base import (
     finite_by_group,
     finite_weights,
     floats,
+    numbers_or,
     with_nans,
 )
 
 # Rows that stay in the processor's cache from one operation to the next.
 CACHED_ROWS = 1 << 16
 # Plain sums are so quick that shorter runs would leave threads waiting for the interpreter.
-_RUN_ROWS = 1 << 18
+_RUN_ROWS = 1 << 19
 # With indicators of classes beside it, such a run stays in cache, and BLAS starts no threads.
 _RUN_ROWS_BY_CLASS = 49_152
 
 
 def _runs(batch: Batch, classes: int) -> Iterator[tuple[Adder, list[Array]]]:
     """Runs of rows, as a matrix for each series of the batch, and what sums them by class."""
-    labels = None if batch.target is None else batch.target.fill_null(classes).to_numpy()
+    labels = None if batch.target is None else numbers_or(batch.target, classes)
     is_plain = labels is None and batch.weight is None
     for start, rows, matrices in batch.runs(_RUN_ROWS if is_plain else _RUN_ROWS_BY_CLASS):
         own = None if labels is None else labels[start:][:rows]
@@ -43,9 +44,13 @@ def _runs(batch: Batch, classes: int) -> Iterator[tuple[Adder, list[Array]]]:
 
 @dataclass(frozen=True)
 class Moments(ByColumn[Spread]):
-    """By the request's `group`, or the class of its `target`, if it has so many `groups`."""
+    """By the request's `group`, or the class of its `target`, if it has so many `groups`.
+
+    With `bounds`, it measures one long column that is clipped to them.
+    """
 
     groups: int = 0
+    bounds: tuple[float, float] = (-math.inf, math.inf)
     label = "moments"
     weights = Weights.HONOURED
 
@@ -57,7 +62,7 @@ class Moments(ByColumn[Spread]):
             weights = finite_weights(series, by, batch)
             if by is not None:
                 return spread_by_group(*finite_by_group(series, by), size, weights)
-            values = finite(floats(series))
+            values = finite(self._clipped(floats(series)))
             return spread_by_group(values, np.zeros(len(values), np.intp), 1, weights)
 
         # Groups may lie far apart, so that no anchor would suit them all.
@@ -71,6 +76,7 @@ class Moments(ByColumn[Spread]):
             return self.side_by_side(list(map(self.summarize, alone)))
         running: list[RunningSpread] = []
         for adder, matrices in _runs(batch, size):
+            matrices = list(map(self._clipped, matrices))
             running = running or [RunningSpread(matrix, size) for matrix in matrices]
             for sums, matrix in zip(running, matrices, strict=True):
                 sums.add(matrix, adder)
@@ -80,6 +86,9 @@ class Moments(ByColumn[Spread]):
                 for place, sums in enumerate(running)
             ]
         )
+
+    def _clipped(self, values: Array) -> Array:
+        return values if self.bounds == Moments.bounds else values.clip(*self.bounds)
 
     def merge(self, left: Spread, right: Spread) -> Spread:
         return left.merged(right)

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_fe import _polars, exprs
 from polars_fe.numerics import Array
-from polars_fe.stats.base import Batch, Statistic, Weights, scrambled
+from polars_fe.stats.base import Batch, Statistic, Weights, numbers_or, scrambled
 
 
 class Order(NamedTuple):
@@ -84,5 +84,5 @@ def _bits(series: pl.Series) -> Array:
         # Single precision forgives the last bits, which a query may round either way.
         rounded = series.cast(pl.Float32).fill_nan(None).fill_null(np.inf).to_numpy() + 0
         return np.asarray(rounded.view(np.uint32), np.uint64)
-    whole = series.to_physical().cast(pl.Int64, wrap_numerical=True).fill_null(-(2**62) - 1)
-    return whole.to_numpy().view(np.uint64)
+    whole = series.to_physical().cast(pl.Int64, wrap_numerical=True)
+    return numbers_or(whole, -(2**62) - 1).view(np.uint64)

@@ -13,7 +13,7 @@ then by value, so all groups are searched at once, by rank in that order.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +22,16 @@ import polars as pl
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
 from polars_fe.numerics.ranks import (
+    are_tied,
     brackets,
+    cells_around,
     covered,
     distinct,
     grouped_keys,
     interpolate,
     ordered,
     ranks_around,
+    thinned,
 )
 from polars_fe.stats.base import (
     Batch,
@@ -41,11 +44,12 @@ from polars_fe.stats.base import (
     floats,
 )
 from polars_fe.stats.held import Held
-from polars_fe.stats.ranks import bracketed, finite_numbers, select, select_finite
+from polars_fe.stats.ranks import Sieve, finite_numbers, select, select_finite
 from polars_fe.stats.weighted_quantiles import CellWeights, WeightedCells, settle
 
-# With more brackets than this, sorting beats a pass for each.
-_MOST_BRACKETS = 12
+# Sorting beats more passes than this.
+_MOST_PASSES = 26
+_NONE_SKIPPED = np.zeros(2, int)
 
 
 class CellCounts(NamedTuple):
@@ -76,6 +80,8 @@ class Cells(Statistic[CellCounts]):
     shrink: bool = False
     # Set once it is aimed, if the watched cells are expected to fit in the room.
     fits: bool = False
+    # Which edges a sample showed to be frequent values.
+    tied: Array | None = None
     label = "quantiles"
     holds_values = True
     weights = Weights.HONOURED
@@ -99,8 +105,9 @@ class Cells(Statistic[CellCounts]):
 
     def aimed(self, presample: pl.Series, rows: int, room: int) -> Cells:
         assert self.levels is not None
-        sample = finite(floats(presample))
-        stride = rows // max(len(presample), 1)
+        values = finite(floats(presample))
+        sample = thinned(values, self.levels, room / max(rows, 1))
+        stride = rows * len(values) // max(len(presample) * len(sample), 1)
         if len(sample) < 64 or stride < 2:
             return self
         none, size = np.zeros(0, int), len(sample) * stride
@@ -122,7 +129,7 @@ class Cells(Statistic[CellCounts]):
         keys = grouped_keys(group, values)
         if batch.room is None:
             return self.answered(sizes, select(keys, self._ranks_for(sizes)))
-        return self._counted(sizes, keys, 0, batch.room)
+        return self._counted(sizes, keys, _NONE_SKIPPED, batch.room)
 
     def _ranks_for(self, sizes: Array | int) -> Array:
         assert self.levels is not None
@@ -131,17 +138,20 @@ class Cells(Statistic[CellCounts]):
     def answered(self, sizes: Array, answer: Array) -> CellCounts:
         return CellCounts(sizes, sizes[:0], sizes[:0], Held([], 0, 1, 0, 0), self, answer)
 
-    def _worth_sorting(self, series: pl.Series) -> tuple[Array, Array, Array | int]:
-        """The number of values, those worth sorting, and how many others precede each edge."""
-        starts = np.flatnonzero(np.append(True, ~self.watched[1:-1]))
-        if len(starts) > _MOST_BRACKETS or self.watched[0] or self.watched[-1]:
+    def _worth_sorting(self, series: pl.Series) -> tuple[Array, Array, Array]:
+        """The number of values, those worth sorting, and `Sieve.skipped` for the others."""
+        if (sieve := self._sieve) is None:
             keys = floats(finite_numbers(series))
-            return np.array([len(keys)]), keys, 0
-        stops = np.append(starts[1:], len(self.edges))
-        size, kept, skipped = bracketed(series, self.edges[starts], self.edges[stops - 1])
-        return np.array([size]), floats(kept), skipped.repeat(stops - starts)
+            return np.array([len(keys)]), keys, _NONE_SKIPPED
+        sizes, kept = sieve.sift(series)
+        return sizes.sum(keepdims=True), floats(kept), sieve.skipped(sizes)
 
-    def _counted(self, sizes: Array, keys: Array, skipped: Array | int, room: int) -> CellCounts:
+    @cached_property
+    def _sieve(self) -> Sieve | None:
+        sieve = None if self.tied is None else Sieve(self.edges, self.watched, self.tied)
+        return sieve if sieve and sieve.passes <= _MOST_PASSES else None
+
+    def _counted(self, sizes: Array, keys: Array, skipped: Array, room: int) -> CellCounts:
         below = up_to = np.zeros(0, int)
         if len(self.edges):
             keys = ordered(keys)
@@ -151,7 +161,7 @@ class Cells(Statistic[CellCounts]):
             wanted[::2] = self.watched
             keys = keys[np.repeat(wanted, np.diff(bounds))]
         held = Held.of(keys, room, self.ranks_sought)
-        return CellCounts(sizes, below + skipped, up_to + skipped, held, self)
+        return CellCounts(sizes, below + skipped[0], up_to + skipped[1], held, self)
 
     def merge(self, left: CellCounts, right: CellCounts) -> CellCounts:
         below, up_to = left.below + right.below, left.up_to + right.up_to
@@ -299,6 +309,6 @@ class RankSearch:
             if inside.sum() * self.counts.held.stride > 0.8 * room or fewest < 64:
                 # The brackets won't fit either: count finer cells inside them.
                 extra = sample[inside]
-        edges = distinct(low, high, extra)
-        watched = covered(edges.searchsorted(low) + 1, edges.searchsorted(high) + 1, len(edges) + 1)
-        return Cells(edges, watched, self.cells.groups, len(cell), fits=not len(extra))
+        edges, watched = cells_around(low, high, extra)
+        tied = are_tied(sample, edges) if len(edges) else None
+        return Cells(edges, watched, self.cells.groups, len(cell), fits=not len(extra), tied=tied)

@@ -6,18 +6,18 @@ import math
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from polars_fe import _polars
 from polars_fe.numerics import Array
-from polars_fe.numerics.ranks import brackets, ordered
+from polars_fe.numerics.ranks import are_tied, brackets, cells_around, ordered
 from polars_fe.stats.base import Mapper, finite, floats
 
-# Brackets pay for a few levels of a long column, if ties don't put much of it inside them.
-_LEAST_BRACKETED, _MOST_LEVELS, _MOST_INSIDE = 300_000, 4, 0.25
+# Brackets pay for a few levels of a long column.
+_LEAST_BRACKETED, _MOST_LEVELS = 300_000, 4
 _BLOCK_ROWS = 1 << 19
 _SAMPLE_STRIDE = 37
 # Polars selects a few ranks of many values faster than NumPy sorts them.
@@ -40,30 +40,59 @@ def finite_numbers(series: pl.Series) -> pl.Series:
     return series if math.isfinite(series.sum()) else series.filter(series.is_finite())
 
 
-class Bracketed(NamedTuple):
-    """How many finite values there are, those in any bracket, and how many others precede each."""
+class Sieve:
+    """Cuts the numbers into segments, and keeps the values of only some.
 
-    size: int
-    kept: pl.Series
-    skipped: Array
+    There are cells between the rising `edges`, and at both ends. It keeps the `watched` cells and
+    the edges, but only counts an edge that is `tied`, as zero is in a sparse column.
+    """
 
+    def __init__(self, edges: Array, watched: Array, tied: Array) -> None:
+        # A slot is a cell, or the edge after it. No finite value lies beyond an infinite edge.
+        slots = np.append(np.column_stack([watched[:-1], ~tied]), watched[-1])
+        slots[[0, -1]] |= np.isinf(edges[[0, -1]])
+        self._cuts = np.flatnonzero(~(slots[:-1] & slots[1:]))
+        self._is_kept = slots[np.append(0, self._cuts + 1)]
+        self._edges = edges
 
-def bracketed(series: pl.Series, lows: Array, highs: Array, mapper: Mapper = map) -> Bracketed:
-    """Keep what lies in some closed brackets. Polars' masks are bits, and beat NumPy's by half."""
+    @property
+    def passes(self) -> int:
+        return len(self._cuts)
 
-    def of_block(start: int) -> tuple[list[int], pl.Series]:
-        block = finite_numbers(series.slice(start, _BLOCK_ROWS))
-        under = [_polars.is_below(block, low) for low in lows]
-        up_to = (_polars.is_below(block, high, or_at=True) for high in highs)
-        inside = reduce(operator.or_, map(operator.xor, under, up_to))
-        return [block.count(), *(int(mask.sum()) for mask in under)], block.filter(inside)
+    def sift(self, series: pl.Series, mapper: Mapper = map) -> tuple[Array, pl.Series]:
+        """The number of finite values in each segment, and those that are kept."""
+        cuts = list(zip(self._edges[self._cuts // 2], self._cuts % 2 == 1, strict=True))
+        changes = self._is_kept[:-1] != self._is_kept[1:]
 
-    starts = range(0, len(series) or 1, _BLOCK_ROWS)
-    counts, parts = zip(*mapper(of_block, starts), strict=True)
-    size, *below = np.sum(counts, axis=0)
-    kept = pl.concat(parts, rechunk=True)
-    kept_below = [int(_polars.is_below(kept, low).sum()) for low in lows]
-    return Bracketed(size, kept, np.subtract(below, kept_below))
+        def of_block(start: int) -> tuple[list[int], pl.Series]:
+            # Polars' masks are bits, and beat NumPy's by half.
+            block = finite_numbers(series.slice(start, _BLOCK_ROWS))
+            masks = [_polars.is_below(block, edge, or_at=or_at) for edge, or_at in cuts]
+            counts = [0, *(int(mask.sum()) for mask in masks), block.count()]
+            if not changes.any():
+                return counts, block if self._is_kept[0] else block.clear()
+            differs = reduce(operator.xor, compress(masks, changes))
+            return counts, block.filter(~differs if self._is_kept[-1] else differs)
+
+        counts, parts = zip(*mapper(of_block, range(0, len(series) or 1, _BLOCK_ROWS)), strict=True)
+        return np.diff(np.sum(counts, axis=0)), pl.concat(parts, rechunk=True)
+
+    def skipped(self, sizes: Array) -> Array:
+        """How many values that weren't kept lie below each edge, and up to it."""
+        running = np.cumsum(sizes * ~self._is_kept)
+        return running[self._cuts.searchsorted(np.arange(2 * len(self._edges)))].reshape(-1, 2).T
+
+    def values_at(self, ranks: Array, sizes: Array, kept: pl.Series) -> Array | None:
+        """None if a rank lies in a cell that wasn't watched."""
+        segment = np.cumsum(sizes).searchsorted(ranks, "right")
+        slot, is_kept = np.append(0, self._cuts + 1)[segment], self._is_kept[segment]
+        if not (is_kept | (slot % 2 == 1)).all():
+            return None
+        values: Array = self._edges.take(slot // 2, mode="clip")
+        values[is_kept] = select(
+            kept, (ranks - np.cumsum(sizes * ~self._is_kept)[segment])[is_kept]
+        )
+        return values
 
 
 def select_finite(
@@ -86,19 +115,14 @@ def select_finite(
 def _select_in_brackets(
     series: pl.Series, levels: Array, ranks_for: Callable[[int], Array], mapper: Mapper
 ) -> tuple[int, Array] | None:
-    """None if brackets would save little, or if one misses."""
+    """None if a bracket misses."""
     sample = np.sort(finite(floats(series.gather_every(_SAMPLE_STRIDE))))
     if not len(sample):
         return None
-    lows, highs = brackets(sample, np.array([-np.inf]), np.array([np.inf]), levels)
-    inside = sample.searchsorted(highs, "right") - sample.searchsorted(lows)
-    if inside.sum() >= _MOST_INSIDE * len(sample):
-        return None
-    size, kept, skipped = bracketed(series, lows, highs, mapper)
-    ranks = ranks_for(size)
-    own = np.abs(ranks[:, None] - levels * (size - 1)).argmin(1)
-    places = ranks - skipped[own]
-    if places.min() < 0 or places.max() >= len(kept):
-        return None
-    values = select(kept, places)
-    return (size, values) if ((lows[own] <= values) & (values <= highs[own])).all() else None
+    edges, watched = cells_around(
+        *brackets(sample, np.array([-np.inf]), np.array([np.inf]), levels)
+    )
+    sieve = Sieve(edges, watched, are_tied(sample, edges))
+    sizes, kept = sieve.sift(series, mapper)
+    values = sieve.values_at(ranks_for(sizes.sum()), sizes, kept)
+    return None if values is None else (sizes.sum(), values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isnan
 
 import numpy as np
 import polars as pl
@@ -46,7 +47,8 @@ class Missing(Total):
 
     def summarize(self, batch: Batch) -> Array:
         (series,) = batch.values
-        nans = series.is_nan().sum() if series.dtype.is_float() else 0
+        # A sum is the quickest test for NaN.
+        nans = series.is_nan().sum() if series.dtype.is_float() and isnan(series.sum()) else 0
         gaps = series.null_count() + nans
         if batch.weight is None:
             return np.array([gaps, len(series)])
