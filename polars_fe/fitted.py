@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, overload
 import numpy as np
 import polars as pl
 
-from polars_fe import exprs, storage
+from polars_fe import _polars, exprs, storage
 from polars_fe.core.operation import Operation
 from polars_fe.errors import FeatureError, blaming
 from polars_fe.export.onnx import to_onnx
@@ -20,6 +20,7 @@ from polars_fe.export.row import RowFunction, row_function
 from polars_fe.export.sql import to_sql
 from polars_fe.frames import ArrowDataset, ArrowTable, Frame, as_polars
 from polars_fe.graph import Form, sources_of
+from polars_fe.graph.bag import Bag
 from polars_fe.graph.lowering import LONG_ROWS
 from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.model import inverse, matrix
@@ -38,6 +39,7 @@ F = TypeVar("F", pl.DataFrame, pl.LazyFrame)
 P = TypeVar("P", pl.DataFrame, pl.LazyFrame, pl.Series, Array, list[float])
 
 _MOST_SCHEMAS = 16
+_STACKED_SIZES = MOST_STACKED_ROWS, Bag.most_rows
 _PLAIN = frozenset({float, int, bool, str, type(None), dt.date, dt.datetime})
 
 
@@ -132,11 +134,9 @@ class FittedPipeline:
                 check_order(self.state, source_of(frame))
             if isinstance(frame, pl.LazyFrame):
                 return self.query(frame, training, history=earlier)
-            form, stacking = (
-                Form(out_of_fold, frame.height >= LONG_ROWS),
-                frame.height <= MOST_STACKED_ROWS,
-            )
-            compiled = self._compiled(frame.columns, frame.dtypes, form, stacking, earlier)
+            form = Form(out_of_fold, frame.height >= LONG_ROWS)
+            rows = next((most for most in _STACKED_SIZES if frame.height <= most), None)
+            compiled = self._compiled(frame.columns, _polars.dtypes_of(frame), form, rows, earlier)
             return compiled.run(frame, earlier)
 
     def transform_row(
@@ -175,7 +175,7 @@ class FittedPipeline:
         schema = frame.collect_schema()
         # The length of a query is unknown; that of the training data is the best guess.
         form = Form(self._out_of_fold(training), (self.state.rows or 0) >= LONG_ROWS)
-        compiled = self._compiled(schema.names(), schema.dtypes(), form, False, history)
+        compiled = self._compiled(schema.names(), schema.dtypes(), form, None, history)
         return compiled.query(frame, first_row, history)
 
     def _as_frame(self, frame: Any) -> pl.DataFrame | pl.LazyFrame:
@@ -199,18 +199,18 @@ class FittedPipeline:
         names: list[str],
         dtypes: list[pl.DataType],
         form: Form,
-        stacking: bool,
+        rows: int | None,
         history: pl.LazyFrame | None = None,
     ) -> Compiled:
         # A type with no parameters is known by its class, which is far quicker to compare.
         types = tuple(t if vars(t) else type(t) for t in dtypes)
         earlier = None if history is None else history.collect_schema()
-        key = (tuple(names), types, form, stacking, earlier is None, *(earlier or {}).items())
+        key = (tuple(names), types, form, rows, earlier is None, *(earlier or {}).items())
         if (compiled := self._cache.get(key)) is None:
             schema = dict(zip(names, dtypes, strict=True))
             if len(self._cache) >= _MOST_SCHEMAS:
                 self._cache.clear()
-            compiled = Compiled(self.state, schema, form, stacking=stacking, history=earlier)
+            compiled = Compiled(self.state, schema, form, rows=rows, history=earlier)
             self._cache[key] = compiled
         return compiled
 

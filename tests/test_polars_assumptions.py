@@ -105,6 +105,28 @@ def test_batches_hold_all_rows_in_order():
     assert pl.concat(batches).equals(frame)
 
 
+def test_slices_under_new_names_leave_the_series_as_it_was():
+    whole = pl.Series("whole", [1, 2, 3, 4])
+    frame = _polars.frame_of_slices([((whole, 2), "^a$"), ((whole, 0), "b")], 2)
+    assert frame.to_dict(as_series=False) == {"^a$": [3, 4], "b": [1, 2]}
+    assert whole.name == "whole"
+
+
+@pytest.mark.parametrize("dtype", ["float64", "uint8", "uint32", "int64"])
+def test_numbers_make_the_series_that_polars_would(dtype):
+    numbers = np.array([1, np.nan if dtype == "float64" else 2]).astype(dtype)
+    made = _polars.series_of(numbers, "x")
+    assert made.equals(pl.Series("x", numbers), check_dtypes=True, check_names=True)
+
+
+def test_types_are_known_by_their_spelling():
+    dtypes = [pl.Float64, pl.Float32, pl.Int64, pl.String, pl.Int8, pl.Enum(["a"]), pl.Float64]
+    frame = pl.DataFrame(schema={str(at): dtype for at, dtype in enumerate(dtypes)})
+    found = _polars.dtypes_of(frame)
+    assert found == dtypes
+    assert found[0] is found[-1]
+
+
 def test_comparing_and_grouping_by_private_means():
     assert _polars.is_below(DF["x"], 2).to_list() == [True, False, False]
     assert _polars.is_below(DF["x"], 2, or_at=True).to_list() == [True, True, False]

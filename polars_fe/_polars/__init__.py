@@ -19,10 +19,13 @@ from polars_fe._polars.frames import (
     SMALL_ROWS,
     batches,
     collect_small,
+    dtypes_of,
     frame_of,
+    frame_of_slices,
     group_by,
     is_below,
     is_polars_worker,
+    series_of,
 )
 from polars_fe._polars.plans import is_bare_frame, is_plain_parquet, row_order, scanned_paths
 from polars_fe._polars.trees import Selector, is_arithmetic, output_name, read_selector
@@ -37,7 +40,9 @@ __all__ = [
     "bin_index",
     "collect_small",
     "column",
+    "dtypes_of",
     "frame_of",
+    "frame_of_slices",
     "group_by",
     "halving_sum",
     "is_arithmetic",
@@ -57,5 +62,6 @@ __all__ = [
     "scalar_literal",
     "scanned_paths",
     "seems_row_wise",
+    "series_of",
     "stable_order",
 ]

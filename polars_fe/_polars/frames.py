@@ -1,8 +1,9 @@
 """Making frames, and running queries."""
 
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 
+import numpy as np
 import polars as pl
 from polars.lazyframe.group_by import LazyGroupBy
 
@@ -11,6 +12,7 @@ from polars_fe._polars.expressions import column
 _AS_WRITTEN = pl.QueryOptFlags.none()
 # Below this, handing work to threads or to the streaming engine costs more than it gains.
 SMALL_ROWS = 30_000
+_USUAL_TYPES = {"f64": pl.Float64(), "f32": pl.Float32(), "i64": pl.Int64(), "str": pl.String()}
 
 
 def batches(query: pl.LazyFrame, rows: int) -> Generator[pl.DataFrame, None, None]:
@@ -32,9 +34,30 @@ def is_below(floats: pl.Series, bound: float, *, or_at: bool = False) -> pl.Seri
     return pl.Series._from_pyseries((floats._s.lt_eq_f64 if or_at else floats._s.lt_f64)(bound))
 
 
+def dtypes_of(frame: pl.DataFrame) -> list[pl.DataType]:
+    """`frame.dtypes`, with one object for all columns of a usual type, which may be thousands."""
+    spelled = enumerate(frame._df.dtype_strings())
+    return [_USUAL_TYPES.get(name) or frame.to_series(at).dtype for at, name in spelled]
+
+
+def series_of(numbers: np.ndarray, name: str = "") -> pl.Series:
+    """A view of contiguous numbers, in a fifth of the time that `pl.Series` takes to make it."""
+    make = getattr(pl._plr.PySeries, f"new_{numbers.dtype.kind}{8 * numbers.itemsize}")
+    return pl.Series._from_pyseries(make(name, numbers, False))
+
+
 def frame_of(columns: Sequence[pl.Series]) -> pl.DataFrame:
     """Columns with distinct names as a frame; `pl.DataFrame` takes quadratic time over them."""
     return pl.DataFrame._from_pydf(pl._plr.PyDataFrame([column._s for column in columns]))
+
+
+def frame_of_slices(parts: Iterable[tuple[tuple[pl.Series, int], str]], rows: int) -> pl.DataFrame:
+    """From each series, `rows` from a start under a name, with no Python object for each."""
+    columns = []
+    for (series, start), name in parts:
+        columns.append(column := series._s.slice(start, rows))
+        column.rename(name)
+    return pl.DataFrame._from_pydf(pl._plr.PyDataFrame(columns))
 
 
 def collect_small(query: pl.LazyFrame) -> pl.DataFrame:

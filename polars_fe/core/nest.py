@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -48,13 +49,13 @@ class Nest(_polars.DeferredExpr):
             if isinstance(part, Nest):
                 yield from part.walk()
 
-    @property
+    @cached_property
     def targets(self) -> list[str]:
         """The targets that it names. The first serves any transform in it that names none."""
         uses = (nest.rule.supervision for nest in self.walk())
         return list(dict.fromkeys(use.target for use in uses if use and use.target))
 
-    @property
+    @cached_property
     def reserved(self) -> list[str]:
         """The columns that have a role in it, so that its selectors skip them."""
         uses = (nest.rule.supervision for nest in self.walk())

@@ -19,7 +19,6 @@ from polars_fe.export.types import kind_of, plain_values
 from polars_fe.graph import ColumnNode, Form, Formula, Plan
 from polars_fe.graph.lowering import lowered
 from polars_fe.graph.operations import Bucketize, Check, Clip, Dot, Gather, LookUp
-from polars_fe.graph.stages import Template
 from polars_fe.model.state import State
 
 
@@ -99,15 +98,16 @@ class Program:
     def _member(self, node: ColumnNode, formula: Formula) -> _Value | None:
         """The outputs of a family differ only in their position, so their formula is read once."""
         block = node.definition and node.definition.block
-        if not (block and isinstance(block.template, Template) and block.bag):
+        if not (block and block.member):
             return None
-        template, (shared,) = block.template, formula.reads
+        (shared,) = formula.reads
         if shared not in self._families:
-            ((name, positions),) = template.parameters.items()
             value, bounds = self._value(shared), (0, len(block.inputs))
-            columns = {template.input: value.term, name: term("position", int, bounds=bounds)}
-            schema = {template.input: value.dtype, name: pl.Series(positions[0, :1]).dtype}
-            whole = Node(self._reader.read(template.output, schema), columns).term()
+            columns = {"shared": value.term, "at": term("position", int, bounds=bounds)}
+            schema = dict.fromkeys(columns, value.dtype)
+            whole = Node(
+                self._reader.read(block.member(*map(pl.col, columns)), schema), columns
+            ).term()
             self._families[shared] = list(terms.in_order([whole], {value.term}))
         done: dict[Term, Term] = {}
         for old in self._families[shared]:

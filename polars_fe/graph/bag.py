@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from polars_fe import _polars
 from polars_fe.numerics import Array
 
 
@@ -40,6 +41,8 @@ class Bag:
     width: int
     dtype: pl.DataType
     weights: Array | None = None
+    # On more rows, one expression for each output costs less than `stacked` does.
+    most_rows: ClassVar[int] = 99_000
 
     def cells(self, positions: pl.Series) -> Cells:
         """In the order of the rows, and then of the columns. A null row has none."""
@@ -65,11 +68,16 @@ class Bag:
 
     def stacked(self, positions: pl.Series, wanted: Sequence[int]) -> pl.Series:
         """The `wanted` outputs, dense and end to end."""
-        rows, columns, values = self.cells(positions).moved(self.places(wanted))
-        is_narrow = self.dtype in (pl.Boolean, pl.UInt8)
-        matrix = np.zeros((len(wanted), len(positions)), np.uint8 if is_narrow else values.dtype)
-        matrix[columns, rows] = values
-        series = pl.Series(matrix.ravel()).cast(self.dtype)
+        if self.weights is None and not isinstance(positions.dtype, pl.List):
+            codes = _filled(positions, self.width)
+            matrix = (codes == np.array(wanted, codes.dtype)[:, None]).view(np.uint8)
+        else:
+            rows, columns, values = self.cells(positions).moved(self.places(wanted))
+            kind = np.uint8 if self.dtype in (pl.Boolean, pl.UInt8) else values.dtype
+            matrix = np.zeros((len(wanted), len(positions)), kind)
+            matrix[columns, rows] = values
+        series = _polars.series_of(matrix.ravel())
+        series = series if series.dtype == self.dtype else series.cast(self.dtype)
         if not positions.has_nulls():
             return series
         is_there = pl.Series(np.tile(positions.is_not_null().to_numpy(), len(wanted)))

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from polars_fe.graph.bag import Bag
 from polars_fe.graph.builder import Builder
 from polars_fe.graph.node import Block, ColumnNode, Formula
-from polars_fe.graph.stages import Template
 
-_MOST_STACKED = 1 << 20
-# Gets the shared value and an output's position, which in a stack is a column of positions.
+# Gets the shared value and an output's position.
 Member = Callable[[pl.Expr, Any], pl.Expr]
 
 
 class Family(NamedTuple):
     """Output `i` is `member(shared, i)`, and its formula isn't made until something asks for it.
 
-    On a few rows, all families with the same `member` and `dtype`, which is that of `shared`, are
-    computed as one stack. So pass the same function each time, or no `dtype` if stacks don't pay.
+    With `dtype`, the type of `shared`, the position may be an expression too. An export then reads
+    one formula for all the outputs.
 
     A `bag` says how the same outputs follow from `shared` as sparse cells. Such a family may be of
     any width, as long as few enough of its outputs are asked for as columns.
@@ -47,12 +43,8 @@ class Members(Sequence[Formula]):
         self.shared = builder.node(family.shared, family.dtype)
         # A member may add nodes, which must be the same each time that it is asked for.
         self._formulas: dict[int, Formula] = {}
-        width = len(family.names)
-        template: Template | Bag | None = family.bag
-        if family.dtype is not None and width <= _MOST_STACKED:
-            template = _template(family.member, family.dtype, width.bit_length() > 8)
-        inputs = [self.shared] * width
-        self.block = Block(inputs, None, template, family.bag) if template else None
+        inputs, member = [self.shared] * len(self), family.member if family.dtype else None
+        self.block = Block(inputs, None, family.bag, member) if family.bag else None
 
     def __len__(self) -> int:
         return len(self.family.names)
@@ -86,13 +78,3 @@ def by_bag(nodes: Sequence[ColumnNode]) -> tuple[list[BagColumns], list[int]]:
         own.positions.append(node.position)
         own.places.append(place)
     return list(bags.values()), others
-
-
-@cache
-def _template(member: Member, dtype: pl.DataType, is_large: bool) -> Template:
-    positions = (
-        np.arange(_MOST_STACKED, dtype=np.uint32) if is_large else np.arange(256, dtype=np.uint8)
-    )
-    return Template(
-        "#shared", dtype, {"#at": positions[None]}, (), member(pl.col("#shared"), pl.col("#at"))
-    )

@@ -152,7 +152,7 @@ def _look_up_value(x: pl.Expr, dtype: pl.DataType, keys: pl.Series) -> pl.Expr:
     if keys.is_empty():
         return pl.when(x.is_null() & x.is_not_null()).then(pl.lit(0, pl.UInt32))
     if exprs.is_text(dtype):
-        known = pl.Enum(keys.cast(pl.String))
+        known = pl.Enum(keys if isinstance(keys.dtype, pl.String) else keys.cast(pl.String))
         if not isinstance(dtype, pl.Enum):
             return x.cast(known, strict=False).to_physical().cast(pl.UInt32)
         if dtype == known:

@@ -36,8 +36,13 @@ class Block(NamedTuple):
     inputs: Sequence[ColumnNode]
     groups: ColumnNode | None
     template: Template | Bag
-    # If the outputs are mostly zero, how their cells follow from the one input that they share.
-    bag: Bag | None = None
+    # For a bag, any formula that gives every output from the shared input and a position.
+    member: Callable[[pl.Expr, pl.Expr], pl.Expr] | None = None
+
+    @property
+    def bag(self) -> Bag | None:
+        """If the outputs are mostly zero, how their cells follow from the one input they share."""
+        return self.template if isinstance(self.template, Bag) else None
 
 
 class Definition(Protocol):

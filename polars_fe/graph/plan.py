@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 
 import polars as pl
 
@@ -27,7 +28,8 @@ class Plan:
     """Finds what the wanted nodes need, as `layers` of one query or as `stages`.
 
     `given` nodes are taken from the frame, under their keys, and `overrides` replace formulas.
-    With `stacking`, a block is computed all at once, and its columns' own formulas aren't made.
+    With `stacking`, a block is computed all at once, and its columns' own formulas aren't made,
+    unless the frame has more `rows` than that pays for.
     """
 
     def __init__(
@@ -38,6 +40,7 @@ class Plan:
         given: Collection[ColumnNode] = (),
         overrides: Mapping[ColumnNode, Formula] | None = None,
         stacking: bool = False,
+        rows: int = 0,
     ) -> None:
         self.wanted = list(wanted)
         self.inputs: list[ColumnNode] = []
@@ -55,7 +58,7 @@ class Plan:
             if definition is None or node in given or isinstance(definition, Recall):
                 depths[node] = 0
                 self.inputs.append(node)
-            elif stacking and (block := definition.block):
+            elif stacking and (block := definition.block) and rows <= block.template.most_rows:
                 read, groups = block.inputs[node.position], block.groups
                 if read not in depths or (groups and groups not in depths):
                     waiting += (node, read, groups) if groups else (node, read)
@@ -114,7 +117,9 @@ class Plan:
         """A bag may have more outputs than can be made as columns."""
         if len(self._depths) <= limits.OUTPUT_COLUMNS:
             return
-        blocks = ((x.origin, x.definition.block) for x in self._depths if x.definition and x.origin)
+        bags = (nodes for nodes in self._stacks.values() if nodes[0][1].bag)
+        made = chain(self.formulas, (x for nodes in bags for x, _ in nodes))
+        blocks = ((x.origin, x.definition.block) for x in made if x.definition and x.origin)
         widths = Counter(origin for origin, block in blocks if block and block.bag)
         for origin, width in widths.items():
             with blaming(origin.place):

@@ -27,6 +27,7 @@ class Template(NamedTuple):
     parameters: Mapping[str, Array]
     layers: Layers
     output: pl.Expr
+    most_rows: int = MOST_STACKED_ROWS
 
 
 class Stack(NamedTuple):

@@ -10,6 +10,7 @@ from polars_fe import _polars, exprs
 from polars_fe.errors import FeatureError
 from polars_fe.graph import ColumnNode, Form, Plan, sources_of, with_row_numbers
 from polars_fe.graph.plan import layered
+from polars_fe.graph.stages import MOST_STACKED_ROWS
 from polars_fe.model.history import Recalling
 from polars_fe.model.state import State
 from polars_fe.model.types import Retyping
@@ -19,7 +20,7 @@ from polars_fe.scan.workspace import Workspace, run_layers
 
 
 class Compiled:
-    """With `stacking`, it computes each block at once, and takes only frames in memory."""
+    """For frames in memory of at most so many `rows`, it computes blocks at once if that pays."""
 
     @collector_paused()
     def __init__(
@@ -28,7 +29,7 @@ class Compiled:
         schema: Mapping[str, pl.DataType],
         form: Form,
         *,
-        stacking: bool = False,
+        rows: int | None = None,
         history: Mapping[str, pl.DataType] | None = None,
     ) -> None:
         unknown = [name for name in schema if name not in state.sources]
@@ -44,12 +45,13 @@ class Compiled:
             for name, node in state.outputs.items()
             if name in state.features or (not node.is_source and _can_compute(name, node, schema))
         }
+        stacking = rows is not None
         self.plan = plan = Plan(
-            computed.values(), form, overrides=types.overrides, stacking=stacking
+            computed.values(), form, overrides=types.overrides, stacking=stacking, rows=rows or 0
         )
         recalled = plan.recalled if state.lookbacks else []
         self._recalling = Recalling(recalled, types, plan) if recalled else None
-        self._stacking = stacking
+        self._stacking, self._is_short = stacking, rows == MOST_STACKED_ROWS
         # By key, the columns of the frame that are first copied under it.
         self._copies = types.copies_for([plan])
         # A user's expression may borrow the name of a column that only comes through.
@@ -80,7 +82,7 @@ class Compiled:
 
     def run(self, frame: pl.DataFrame, history: pl.LazyFrame | None = None) -> pl.DataFrame:
         if self._recalling:
-            query = self._recalling.query(frame.lazy(), history, is_short=self._stacking)
+            query = self._recalling.query(frame.lazy(), history, is_short=self._is_short)
             frame = query.collect(engine="streaming")
         if self.plan.numbers_rows:
             frame = _polars.collect_small(with_row_numbers(frame.lazy()))
@@ -89,7 +91,8 @@ class Compiled:
         workspace = Workspace(frame)
         for key, name in self._copies.items():
             workspace.add(key, frame.get_column(name))
-        workspace.run(self.plan.stages, threads=has_work_for_threads(frame))
+        threads = has_work_for_threads(frame)
+        workspace.run(self.plan.stages, streams=not self._is_short, threads=threads)
         return workspace.frame(self._keys, list(self.outputs))
 
 

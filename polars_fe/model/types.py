@@ -42,7 +42,8 @@ class Retyping:
         self.copies: dict[ColumnNode, str] = {}
         self._state = state
         for name, source in state.sources.items():
-            if (dtype := schema.get(name)) is not None and dtype != source.dtype:
+            dtype = schema.get(name, source.dtype)
+            if dtype is not source.dtype and dtype != source.dtype:
                 self.copies[given := ColumnNode(name, dtype)] = name
                 self._stand_in(source, given)
         for operation in state.operations if self.actual or (history and history.actual) else ():

@@ -37,7 +37,7 @@ class InMemory(Source):
     """
 
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
-        super().__init__(frame.columns, frame.dtypes)
+        super().__init__(frame.columns, _polars.dtypes_of(frame))
         self._nested = nested
         # All rows are history, also those that are left out of the statistics.
         self._all_rows = frame

@@ -18,8 +18,8 @@ _MOST_ROWS = 1 << 20
 _SLICES = 40
 
 
-def presample_rows(columns: int) -> int:
-    return max(min(_MOST_ROWS, 2 * limits.BATCH_CELLS // columns), 1)
+def presample_rows(columns: int, rows: int) -> int:
+    return max(min(_MOST_ROWS, rows // 4, 2 * limits.BATCH_CELLS // columns), 1)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Presample(Statistic[list[pl.DataFrame]]):
 
 def spread_over(query: pl.LazyFrame, rows: int, size: int) -> pl.DataFrame:
     """About `size` of the `rows` of plain Parquet, as slices that lie evenly over its files."""
-    length = max(min(size, rows) // _SLICES, 1)
+    length = max(size // _SLICES, 1)
     starts = ((np.arange(_SLICES) + 0.5) * rows / _SLICES - length / 2).astype(int).tolist()
     slices = in_parallel(lambda at: query.slice(at, length).collect(engine="in-memory"), starts)
     return pl.concat(slices, rechunk=True)

@@ -44,7 +44,7 @@ def _holds(frame: pl.DataFrame, nodes: Sequence[ColumnNode]) -> bool:
 
 def _drawing(read: Sequence[ColumnNode], rows: int) -> Request:
     keys = tuple(node.key for node in read)
-    return Request(Presample(presample_rows(len(read)) / rows, keys), tuple(read))
+    return Request(Presample(presample_rows(len(read), rows) / rows, keys), tuple(read))
 
 
 def _holds_values(request: Request) -> bool:
@@ -233,7 +233,7 @@ class Streamed(Source):
         rows = self._plain_rows or 0
         if not (is_random or _holds(self._slices, read)):
             query = self.partitions[0].select(node.ref for node in read)
-            self._slices = spread_over(query, rows, min(presample_rows(len(read)), rows // 4))
+            self._slices = spread_over(query, rows, presample_rows(len(read), rows))
 
         def of_column(pair: tuple[K, pl.Series]) -> tuple[A, bool]:
             key, series = pair[0], exprs.plainly_named(pair[1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -42,6 +42,7 @@ class Workspace:
         self.rows = frame.height
         self._frame = frame
         self._computed: dict[str, pl.Series | _Stacked] = {}
+        self._last_stack: _Stacked | None = None
 
     def add(self, key: str, series: pl.Series) -> None:
         self._computed[key] = series.alias(key)
@@ -50,34 +51,45 @@ class Workspace:
         for key in keys:
             del self._computed[key]
 
-    def columns(self, keys: Sequence[str]) -> list[pl.Series]:
-        """Each has its key for a name, unless it was cut from a stack."""
-        found, rows = [], self.rows
+    def _located(self, keys: Sequence[str]) -> Iterator[tuple[pl.Series, int]]:
+        """The series that holds each column, and where it starts there."""
         places: dict[str, int] = {}
         for key in keys:
             held = self._computed.get(key)
-            if isinstance(held, _Stacked):
-                if key not in places:
-                    places.update(zip(held.keys, range(len(held.keys)), strict=True))
-                held = held.series.slice(places[key] * rows, rows)
-            found.append(self._frame.get_column(key) if held is None else held)
-        return found
+            if not isinstance(held, _Stacked):
+                yield self._frame.get_column(key) if held is None else held, 0
+                continue
+            if key not in places:
+                places.update(zip(held.keys, range(len(held.keys)), strict=True))
+            yield held.series, places[key] * self.rows
+
+    def columns(self, keys: Sequence[str]) -> list[pl.Series]:
+        """Each has its key for a name, unless it was cut from a stack."""
+        rows = self.rows
+        return [s if len(s) == rows else s.slice(start, rows) for s, start in self._located(keys)]
 
     def frame(self, keys: Sequence[str], names: Sequence[str] | None = None) -> pl.DataFrame:
         if not keys:
             return pl.DataFrame(height=self.rows)
-        return _polars.frame_of(list(map(pl.Series.alias, self.columns(keys), names or keys)))
+        return _polars.frame_of_slices(
+            zip(self._located(keys), names or keys, strict=True), self.rows
+        )
 
     def stack(self, keys: list[str]) -> pl.Series:
         """The columns end to end; as floats, if their types differ."""
         held = self._computed.get(keys[0])
         if isinstance(held, _Stacked) and held.keys == keys:
             return held.series
+        # A narrow table is stacked for a statistic, and then again for the formula.
+        if (last := self._last_stack) and last.keys == keys:
+            return last.series
         columns = self.columns(keys)
         try:
-            return exprs.plainly_named(pl.concat(columns, rechunk=True))
+            series = exprs.plainly_named(pl.concat(columns, rechunk=True))
         except pl.exceptions.SchemaError:
-            return pl.concat([s.cast(pl.Float64) for s in columns], rechunk=True).alias("")
+            series = pl.concat([s.cast(pl.Float64) for s in columns], rechunk=True).alias("")
+        self._last_stack = _Stacked(keys, series)
+        return series
 
     def run(self, stages: Iterable[Stage], *, streams: bool = False, threads: bool = False) -> None:
         for stage in stages:
@@ -100,8 +112,8 @@ class Workspace:
             stacked = self.stack(stack.inputs[part]).alias(template.input)
             columns = [stacked if stacked.dtype == template.dtype else stacked.cast(template.dtype)]
             for key, values in template.parameters.items():
-                own = pl.Series(key, values[:, stack.positions[part]].T.ravel())
-                columns.append(own[places[: len(stacked)]])
+                own = _polars.series_of(values[:, stack.positions[part]].T.ravel(), key)
+                columns.append(own[places.slice(0, len(stacked))])
             made = run_layers(_polars.frame_of(columns), template.layers, [template.output])
             return _Stacked(stack.outputs[part], made.to_series())
 
@@ -115,10 +127,10 @@ class Workspace:
         Polars gathers into memory that it reuses, where `np.repeat` would pay for fresh pages.
         """
         size = max(map(len, template.parameters.values()), default=0)
-        groups = np.zeros(self.rows if size else 0, np.uint32)
+        places = (np.arange(width, dtype=np.uint32) * size).repeat(self.rows if size else 0)
         if size and stack.groups is not None:
-            groups = self.columns([stack.groups])[0].to_numpy()
-        return pl.Series((np.arange(width, dtype=np.uint32)[:, None] * size + groups).ravel())
+            places += np.tile(self.columns([stack.groups])[0].to_numpy(), width)
+        return _polars.series_of(places)
 
 
 def run_layers(

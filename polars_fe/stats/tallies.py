@@ -114,15 +114,18 @@ class FewValues(Statistic[pl.Series]):
 
     def _distinct(self, series: pl.Series) -> pl.Series:
         # On a few rows, counting costs less than the query that `unique` runs.
-        is_short = len(series) < 2 * _GLANCE
-        values = without_codes(
-            series.value_counts(name="#n").to_series() if is_short else series.unique()
-        )
+        if len(series) < 2 * _GLANCE:
+            series = series.value_counts(name="#n").to_series()
+        elif series.dtype == pl.String:
+            # Hashes of 64 bits are told apart in half the time that texts are.
+            series = series.gather(series.hash().arg_unique())
+        else:
+            series = series.unique()
+        values = without_codes(series)
         if values.dtype.is_float():
             values = values.fill_nan(None).unique()
-        return (
-            values.sort(nulls_last=True, multithreaded=not is_short).head(self.most + 1).rechunk()
-        )
+        values = values.sort(nulls_last=True, multithreaded=len(values) > _GLANCE)
+        return values.head(self.most + 1).rechunk()
 
 
 @dataclass(frozen=True)

@@ -60,12 +60,15 @@ def declared(categories: Sequence[Any] | None, dtype: pl.DataType) -> pl.Series 
 
 def labels_of(categories: pl.Series) -> pl.Series:
     """The categories as text, which differs where they do."""
-    if categories.dtype == pl.Duration:
-        return categories.dt.to_string("polars")
-    if categories.dtype == pl.Binary:
-        return categories.bin.encode("hex")
-    if categories.dtype == pl.Time:
-        return categories.dt.to_string("%T%.f")
+    match categories.dtype:
+        case pl.String():
+            return categories
+        case pl.Duration():
+            return categories.dt.to_string("polars")
+        case pl.Binary():
+            return categories.bin.encode("hex")
+        case pl.Time():
+            return categories.dt.to_string("%T%.f")
     return categories.cast(pl.String)
 
 
