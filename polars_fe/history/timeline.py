@@ -112,7 +112,8 @@ class _Timeline:
                     since = self._at - self._at.gather(self._latest(x))
                     found[node, measure] = _exact_ratio(since, measure.unit)
         outputs = (found[each.value, each.measure].alias(name) for name, each in recalls.items())
-        struct = self._scope.result(pl.struct(outputs).gather(self._back))
+        # Polars gathers the fields one by one faster than it does their struct.
+        struct = self._scope.result(pl.struct(x.gather(self._back) for x in outputs))
         return struct.gather(pl.int_range(pl.len())) if self._is_doubled else struct
 
     def _start_of(self, opens: pl.Expr) -> pl.Expr:
