@@ -27,6 +27,9 @@ EXPRESSIONS = {
     "`concat_str`": pl.concat_str(text, text),
     "`str.starts_with`": text.str.starts_with("a"),
     "`str.strip_chars`": text.str.strip_chars(),
+    "`multi_hot` of `str.split`": fe.multi_hot(text.str.split(","), ["a"]),
+    "`str.extract`": text.str.extract(r"^(\w)"),
+    "`str.splitn` in two": text.str.splitn(" ", 2).struct.field("field_0"),
     "`str.slice`": text.str.slice(1),
     "`str.to_lowercase`": text.str.to_lowercase(),
     "regular expressions": text.str.contains("a|b"),
@@ -49,7 +52,8 @@ def tried(step, train):
         is_quick = outcome(partial(fitted.transform_row, train.row(1, named=True))) == "yes"
     queries = [partial(fitted.to_sql, "t", dialect=dialect) for dialect in DIALECTS.values()]
     texts = [name for name in fitted.columns if made[name].dtype == pl.String]
-    encoded = fe.Pipeline(*steps, fe.ordinal(texts)).fit(train, target="y") if texts else fitted
+    numbers = fe.ordinal(texts), fe.date_parts(pl.selectors.datetime())
+    encoded = fe.Pipeline(*steps, *numbers).fit(train, target="y")
     return "yes" if is_quick else "in Polars", *map(outcome, [*queries, encoded.to_onnx])
 
 

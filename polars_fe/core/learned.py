@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -84,6 +84,9 @@ class Params:
 
     def check(self, result: pl.Expr, *, bad: pl.Expr, shown: pl.Expr, message: str) -> pl.Expr:
         return self._back_end.apply(Check(result, bad, shown, message))
+
+    def with_fallback(self, best: pl.Expr, simpler: Callable[[], pl.Expr | Check]) -> pl.Expr:
+        return self._back_end.with_fallback(best, simpler)
 
     def divide(self, x: pl.Expr, by: Array | pl.Series) -> pl.Expr:
         return x / self.of(by) if self.groups else self._back_end.apply(Divide(x, np.asarray(by)))

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from polars_fe.export.types import bounds_of
+from polars_fe.export.types import bounds_of, is_plain_list, kind_of
 
 _EPOCH = dt.datetime(1970, 1, 1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
@@ -37,6 +37,8 @@ def reader(dtype: pl.DataType, kind: type) -> Callable[[Any], Any]:
     """Reads a cell that isn't None, of a column fitted as `dtype`, as a term of this kind."""
     if dtype.is_temporal():
         return _time_reader(dtype)
+    if is_plain_list(dtype):
+        return _list_reader(dtype)
     if kind is float:
         return (lambda cell: to_float32(_float(cell))) if dtype == pl.Float32 else _float
     allowed: Any = range(bounds_of(dtype)[0], bounds_of(dtype)[1] + 1) if kind is int else None
@@ -47,6 +49,18 @@ def reader(dtype: pl.DataType, kind: type) -> Callable[[Any], Any]:
         if type(cell) is not kind or (allowed is not None and cell not in allowed):
             raise UnusualError
         return cell
+
+    return read
+
+
+def _list_reader(dtype: Any) -> Callable[[Any], set[Any]]:
+    inner = pl.Series(dtype=dtype.inner).dtype
+    read_item = reader(inner, kind_of(inner))
+
+    def read(cell: Any) -> set[Any]:
+        if type(cell) is not list:
+            raise UnusualError
+        return {read_item(item) for item in cell if item is not None}
 
     return read
 

@@ -31,6 +31,8 @@ class Dialect(NamedTuple):
     before_key: str = ""
     # In a regular expression, the end of the text; and in a replacement, what goes before a group.
     marks: tuple[str, str] = (r"\z", "\\")
+    # The function that finds one text in another.
+    find: str = "INSTR"
 
 
 _FLOAT = "'[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)'"
@@ -77,7 +79,10 @@ _COMMON = {
     "count_bytes": "OCTET_LENGTH({a})",
     "starts_with": "(SUBSTR({a}, 1, LENGTH({b})) = {b})",
     "ends_with": "(RIGHT({a}, LENGTH({b})) = {b})",
-    "contains": "(INSTR({a}, {b}) > 0)",
+    "contains": "({find}({a}, {b}) > 0)",
+    "before": "CASE WHEN {find}({a}, {b}) > 0 THEN SUBSTR({a}, 1, {find}({a}, {b}) - 1) "
+    "ELSE {a} END",
+    "after": "SUBSTR({a}, {find}({a}, {b}) + LENGTH({b}))",
     "replace": "REPLACE({a}, {b}, {c})",
     "slice": "SUBSTR({a}, {b} + 1, {c})",
 }
@@ -124,6 +129,9 @@ _DUCKDB = Dialect(
         "check": "CASE WHEN {b} THEN ERROR({message}) ELSE {a} END",
         "count_bytes": "STRLEN({a})",
         "search": "REGEXP_MATCHES({a}, {pattern})",
+        "extract": "CASE WHEN REGEXP_MATCHES({a}, {pattern}) "
+        "THEN REGEXP_EXTRACT({a}, {pattern}, 1) END",
+        "has_item": "LIST_CONTAINS({a}, {b})",
         "normalize_nfc": "NFC_NORMALIZE({a})",
         "read_float": "CASE WHEN REGEXP_FULL_MATCH({a}, " + _FLOAT + ", 'i') "
         "THEN TRY_CAST({a} AS DOUBLE) END",
@@ -168,7 +176,8 @@ _POSTGRES = Dialect(
         "nearest": "ROUND({a})",
         # It has no function that raises, but a failed cast quotes its text.
         "check": "CASE WHEN CAST(CASE WHEN {b} THEN {message} END AS INTEGER) IS NULL THEN {a} END",
-        "contains": "(STRPOS({a}, {b}) > 0)",
+        "has_item": "CASE WHEN {a} IS NOT NULL THEN ARRAY_POSITION({a}, {b}) IS NOT NULL END",
+        "extract": "(REGEXP_MATCH({a}, {pattern}))[1]",
         "search": "({a} ~ {pattern})",
         "lowercase": '(LOWER({a} COLLATE "und-x-icu") COLLATE "C")',
         "uppercase": '(UPPER({a} COLLATE "und-x-icu") COLLATE "C")',
@@ -203,6 +212,7 @@ _POSTGRES = Dialect(
     longest_name=63,
     ignores_case=False,
     fence="OFFSET 0",
+    find="STRPOS",
     marks=(r"\Z", "\\"),
 )
 
@@ -229,6 +239,10 @@ _SQLITE = Dialect(
         # It has no function that raises, but a bad JSON path is quoted.
         "check": "CASE WHEN JSON_EXTRACT('0', CASE WHEN {b} THEN {message} END) IS NULL "
         "THEN {a} END",
+        "search_class": "({a} GLOB ('*' || {pattern} || '*'))",
+        # A list is JSON text.
+        "has_item": "CASE WHEN {a} IS NOT NULL "
+        "THEN EXISTS (SELECT 1 FROM JSON_EACH({a}) AS item WHERE item.value = {b}) END",
         "count_bytes": "LENGTH(CAST({a} AS BLOB))",
         "ends_with": "(SUBSTR({a}, -LENGTH({b}), LENGTH({b})) = {b})",
         # Beside a cast, text is compared as a number if all of it is one.
@@ -281,6 +295,8 @@ _SPARK = Dialect(
         "map": "TRY_ELEMENT_AT(MAP_FROM_ARRAYS(ARRAY({keys}), ARRAY({values})), {a})",
         "nearest": "RINT({a})",
         "search": "({a} RLIKE {pattern})",
+        "extract": "CASE WHEN {a} RLIKE {pattern} THEN REGEXP_EXTRACT({a}, {pattern}, 1) END",
+        "has_item": "CASE WHEN {a} IS NOT NULL THEN COALESCE(ARRAY_CONTAINS({a}, {b}), FALSE) END",
         "substitute_all": "REGEXP_REPLACE({a}, {pattern}, {replacement})",
         "to_float32": "CAST(CAST({a} AS FLOAT) AS DOUBLE)",
         "check": "CASE WHEN {b} THEN RAISE_ERROR({message}) ELSE {a} END",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -26,6 +27,11 @@ from polars_fe.export.terms import (
     when,
 )
 from polars_fe.export.types import fitting, kind_of, plain_values, tick_of
+
+_ON_NESTED_TYPES = {
+    "as_struct", "struct.field_by_name", "is_null", "is_not_null", "str.split", "str.split_n",
+    "list.contains",
+}  # fmt: skip
 
 
 class Node(NamedTuple):
@@ -59,7 +65,7 @@ class Node(NamedTuple):
         return types.cast(_MEANINGS[self.tree.name](self), self.dtype, dtype)
 
     def _check_types(self) -> None:
-        if self.tree.name in ("as_struct", "struct.field_by_name", "is_null", "is_not_null"):
+        if self.tree.name in _ON_NESTED_TYPES:
             return
         columns = [] if self.tree.name == "cast" else self.tree.args
         for each in (self.tree, *columns):
@@ -377,6 +383,8 @@ def _strip(*ends: str) -> Meaning:
     def meaning(node: Node) -> Term:
         text, characters = node.args[0].term(pl.String()), node.args[1].text()
         characters = WHITE_SPACE if characters is None else characters
+        if characters == " " and len(ends) == 2:
+            return text.then("trim")
         for end in ends if characters else ():
             text = text.then(f"strip_{end}", constant(characters))
         return text
@@ -434,6 +442,55 @@ def _slice(node: Node) -> Term:
         raise node.untranslatable(" from the end")
     length = min(2**30 if length is None else length, 2**30)
     return node.args[0].term(pl.String()).then("slice", constant(start), constant(length))
+
+
+def _extract(node: Node) -> Term:
+    pattern = node.args[1].text()
+    # Engines differ on a group that takes no part in the match.
+    if node.tree.detail != 1 or not pattern or re.search(r"\||\)[?*{]", pattern):
+        raise node.untranslatable(" with these arguments")
+    text = node.args[0].term(pl.String())
+    return term("extract", str, text, detail=portable(pattern, "${1}"), nullable=True)
+
+
+def _separated(node: Node) -> tuple[Term, Term]:
+    """The text and the separator of a split."""
+    if not (separator := node.args[1].text()):
+        raise node.untranslatable(" with no separator")
+    return node.args[0].term(pl.String()), constant(separator)
+
+
+def _split_in_two(node: Node) -> Term:
+    if node.tree.detail != 2:
+        raise node.untranslatable(" into more than two parts")
+    text, separator = _separated(node)
+    rest = when(term("contains", bool, text, separator), text.then("after", separator))
+    return term("struct", object, text.then("before", separator), rest, nullable=False)
+
+
+def _split(node: Node) -> Term:
+    """Like a struct, it lasts only until it is searched."""
+    if node.tree.detail:
+        raise node.untranslatable(" with `inclusive`")
+    return term("split", object, *_separated(node))
+
+
+def _has_item(node: Node) -> Term:
+    lists, wanted = node.args
+    inner = getattr(lists.dtype, "inner", pl.Null())
+    if not types.is_plain_list(lists.dtype) or (item := wanted.term(inner)).nullable:
+        raise node.untranslatable(f" on {lists.dtype}")
+    if (items := lists.term()).op != "split":
+        return term("has_item", bool, items, item)
+    text, separator = items.args
+    mark: str = separator.detail
+    # A separator that can overlap itself, like "--", is found where the split doesn't cut.
+    if not item.is_constant or any(mark.startswith(mark[at:]) for at in range(1, len(mark))):
+        raise node.untranslatable(" after this split")
+    if mark in item.detail:
+        return terms.unless_null(FALSE, text)
+    enclosed = separator.then("join", text).then("join", separator)
+    return term("contains", bool, enclosed, constant(mark + item.detail + mark))
 
 
 def _concatenated(node: Node) -> Term:
@@ -535,5 +592,9 @@ _MEANINGS: dict[str, Meaning] = {
     "str.replace": _replace_text,
     "str.replace_many": _replace_many,
     "str.slice": _slice,
+    "str.extract": _extract,
+    "str.split": _split,
+    "str.split_n": _split_in_two,
+    "list.contains": _has_item,
     "str.concat_horizontal": _concatenated,
 }

@@ -318,6 +318,14 @@ class _Writer:
     def _op_search(self, each: Term, x: _Masked) -> Tensor:
         return self._matches(x.value, "(?s).*(?:{}).*".format(each.detail.spelled(r"\z")))
 
+    def _op_before(self, each: Term, x: _Masked, _: _Masked) -> Tensor:
+        return self._make("part", str, x.value, detail=(each.args[1].detail, each.op == "after"))
+
+    _op_after = _op_before
+
+    def _op_trim(self, _: Term, x: _Masked) -> Tensor:
+        return self._make("part", str, x.value, detail=("", False))
+
     def _op_is_nan(self, _: Term, x: _Masked) -> Tensor:
         return self._make("IsNaN", bool, x.value)
 

@@ -32,6 +32,11 @@ class Pattern(NamedTuple):
     # Texts, and the numbers of groups.
     replacement: tuple[str | int, ...] = ()
 
+    @property
+    def is_one_class(self) -> bool:
+        """Whether it only lists characters, and none that needs an escape."""
+        return re.fullmatch(r"\[[^\\\[\]]+\]", "$".join(self.pieces)) is not None
+
     def spelled(self, end: str) -> str:
         return end.join(self.pieces)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -18,7 +19,16 @@ from polars_fe.export.terms import Table, Term, UntranslatableError, term
 from polars_fe.export.types import kind_of, plain_values
 from polars_fe.graph import ColumnNode, Form, Formula, Plan
 from polars_fe.graph.lowering import lowered
-from polars_fe.graph.operations import Bucketize, Check, Clip, Dot, Gather, LookUp
+from polars_fe.graph.operations import (
+    Bucketize,
+    Check,
+    Clip,
+    Dot,
+    Fallback,
+    Gather,
+    LookUp,
+    NamedOperation,
+)
 from polars_fe.model.state import State
 
 
@@ -120,26 +130,34 @@ class Program:
         return _Value(member, node.dtype)
 
     def _translated(self, node: ColumnNode, formula: Formula) -> _Value:
-        reads = {x.name if formula.by_name else x.key: self._value(x) for x in formula.reads}
-        columns = {name: value.term for name, value in reads.items()}
+        nodes = {x.name if formula.by_name else x.key: x for x in formula.reads}
 
         def read(expr: pl.Expr) -> Node:
-            schema = {name: reads[name].dtype for name in expr.meta.root_names()}
-            return Node(self._reader.read(expr, schema), columns)
+            values = {name: self._value(nodes[name]) for name in expr.meta.root_names()}
+            tree = self._reader.read(expr, {name: x.dtype for name, x in values.items()})
+            return Node(tree, {name: x.term for name, x in values.items()})
 
         try:
-            value = self._meaning(formula, read)
+            value = self._meaning(formula.expr, read)
         except RecursionError:
             raise UntranslatableError("an expression that is nested so deep") from None
         except pl.exceptions.PolarsError as error:
             raise UntranslatableError("an expression that Polars can't describe") from error
-        is_passing = value.term.op == "struct" and self._state.features.get(node.name) is not node
+        is_feature = self._state.features.get(node.name) is node
+        is_passing = value.term.op in ("struct", "split") and not is_feature
         for part in value.term.args if is_passing else [value.term] if node.origin else []:
             self.rewritten(part)
         return value
 
-    def _meaning(self, formula: Formula, read: Callable[[pl.Expr], Node]) -> _Value:
-        match operation := formula.expr:
+    def _meaning(
+        self, operation: pl.Expr | NamedOperation, read: Callable[[pl.Expr], Node]
+    ) -> _Value:
+        match operation:
+            case Fallback(best, simpler):
+                with suppress(UntranslatableError):
+                    self.rewritten((value := self._meaning(best, read)).term)
+                    return value
+                return self._meaning(simpler, read)
             case LookUp(x, _, keys):
                 key, listed = _plain(read(x)), plain_values(keys)
                 if key.kind is str and not self._can_replace:
@@ -155,8 +173,8 @@ class Program:
                 return _Value(code, pl.UInt32())
             case Check(result, bad, _, message):
                 kept = read(result)
-                self.checks.append(checked := terms.check(kept.term(), read(bad).term(), message))
-                self.rewritten(checked)
+                self.rewritten(checked := terms.check(kept.term(), read(bad).term(), message))
+                self.checks.append(checked)
                 return _Value(checked, kept.dtype)
             case Clip(x, low, high):
                 bounds = (terms.constant(end.item(), float) for end in (low, high))

@@ -208,6 +208,7 @@ _REWRITES: dict[str, Callable[..., Term]] = {
     "sinh": lambda _, x: x.then("tanh") * x.then("cosh"),
     "clip": lambda _, x, low, high: when(x < low, low, when((x > high) & ~is_nan(x), high, x)),
     "dot": _dot,
+    "trim": lambda _, x: x.then("strip_start", constant(" ")).then("strip_end", constant(" ")),
     "translate": _translate,
     "substitute_first": _substitute_first,
 }

@@ -24,7 +24,7 @@ from polars_fe.export import cells
 from polars_fe.export.patterns import Pattern
 from polars_fe.export.program import Program
 from polars_fe.export.terms import SEES_NULLS, Term, as_indicator, in_order, raw
-from polars_fe.export.types import kind_of
+from polars_fe.export.types import is_plain_list, kind_of
 from polars_fe.graph import ColumnNode, sources_of
 from polars_fe.model.state import State
 
@@ -122,6 +122,10 @@ _TEMPLATES = {
     "search": "d(a) is not None",
     "substitute_first": "d(a, count=1)",
     "substitute_all": "d(a)",
+    "before": "a.partition(b)[0]",
+    "after": "a.partition(b)[2]",
+    "extract": "(d(a) or (None, None))[1]",
+    "has_item": "b in a",
     "slice": "a[b : b + c]",
 }
 _KNOWN = {*_TEMPLATES, "input", "constant"}
@@ -130,7 +134,9 @@ _DEEPEST = 20
 
 
 def _knows(each: Term) -> bool:
-    return each.op in _KNOWN and not (each.op == "input" and each.kind is object)
+    if each.op == "input" and each.kind is object:
+        return bool(each.detail.is_source) and is_plain_list(each.detail.dtype)
+    return each.op in _KNOWN
 
 
 def _detail(each: Term) -> Any:
@@ -140,7 +146,9 @@ def _detail(each: Term) -> Any:
     if isinstance(each.detail, Pattern):
         found = re.compile(each.detail.spelled(r"\Z"))
         return (
-            found.search if each.op == "search" else partial(found.sub, each.detail.template("\\"))
+            partial(found.sub, each.detail.template("\\"))
+            if "substitute" in each.op
+            else found.search
         )
     if each.op == "map":
         return dict(zip(each.detail.keys, each.detail.values, strict=True)).get

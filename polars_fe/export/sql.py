@@ -20,6 +20,7 @@ from polars_fe.export.patterns import Pattern
 from polars_fe.export.program import Program
 from polars_fe.export.rewrites import fits_int64
 from polars_fe.export.terms import Term, in_order, raw
+from polars_fe.export.types import is_plain_list
 from polars_fe.model.state import State
 
 # A longer table is joined, since an engine tries the branches of a `CASE` one by one.
@@ -93,7 +94,9 @@ class _Writer:
 
     def knows(self, each: Term) -> bool:
         if each.op == "input":
-            return _input_kind(each) in self.dialect.readers
+            return _input_kind(each) in self.dialect.readers or is_plain_list(each.detail.dtype)
+        if each.op == "search" and each.detail.is_one_class:
+            return True
         is_ours = each.op in ("constant", "map", "gather", "bucketize")
         return (is_ours or each.op in self.dialect.operations) and fits_int64(each)
 
@@ -155,7 +158,7 @@ class _Writer:
         return f"({text})" if text.startswith("-") else text
 
     def _filled(self, template: str, **parts: str) -> str:
-        return template.format(**self.dialect.words, **parts)
+        return template.format(find=self.dialect.find, **self.dialect.words, **parts)
 
     # Terms
 
@@ -192,6 +195,8 @@ class _Writer:
         operations, args = self.dialect.operations, each.args
         if each.op == "divide" and args[1].is_constant and args[1].detail:
             return operations["divide_by_constant"]
+        if each.op == "search" and each.op not in operations:
+            return operations["search_class"]
         if each.op == "multiply" and each.kind is float and args[0] is args[1]:
             return operations.get("square", operations["multiply"])
         template = operations.get(f"{each.op}.{args[0].kind.__name__}") or operations[each.op]

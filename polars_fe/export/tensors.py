@@ -27,7 +27,8 @@ class Tensor:
     """An operator of ONNX, with its attributes in `detail`, or else one of ours.
 
     An `input` has its name there, a `constant` its value, `take` a `Table` that its argument
-    indexes, and `dot` one with a weight for each argument.
+    indexes, and `dot` one with a weight for each argument. A `part` of a text has a separator, and
+    whether it lies after that.
     """
 
     op: str
@@ -101,7 +102,8 @@ class Graph:
             if keys := attributes.pop("keys", None):
                 attributes |= _encoding(keys.keys, self._onnx)
             make = self._onnx.helper.make_node
-            self.nodes.append(make(op, inputs, [output], name, domain=domain, **attributes))
+            outputs = [output, f"{output}/counts"] if op == "StringSplit" else [output]
+            self.nodes.append(make(op, inputs, outputs, name, domain=domain, **attributes))
         return self._names[key]
 
     def array(self, values: Any, kind: type) -> str:
@@ -148,7 +150,17 @@ class Graph:
         ]
         if each.op == "take":
             return self.add("Gather", self.array(each.detail.values, each.kind), *inputs)
+        if each.op == "part":
+            return self._part(inputs[0], *each.detail)
         return self.add(each.op, *inputs, **dict(each.detail))
+
+    def _part(self, texts: str, separator: str, is_after: bool) -> str:
+        # A split has as many columns as its longest row has parts, so one more row has them all.
+        padded = self.add("Concat", texts, self.array([separator or "a"], str), axis=0)
+        # With no separator and no cut, it only trims.
+        parts = self.add("StringSplit", padded, delimiter=separator, maxsplit=int(bool(separator)))
+        column = self.add("Gather", parts, self.array(is_after, int), axis=1)
+        return self.add("Slice", column, self.array([0], int), self.array([-1], int))
 
     def _matrix(self, members: list[Tensor]) -> str:
         first = members[0]

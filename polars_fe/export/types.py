@@ -32,6 +32,12 @@ def _kind_of(dtype: Any) -> type:
     return bool if dtype == pl.Boolean else str if is_text else object
 
 
+def is_plain_list(dtype: pl.DataType) -> bool:
+    """Whether it is a list of texts, whole numbers or Booleans, which all targets compare alike."""
+    inner: Any = dtype.inner if isinstance(dtype, pl.List) else pl.Null
+    return inner.is_integer() or _kind_of(inner.base_type()) in (str, bool)
+
+
 def bounds_of(dtype: pl.DataType) -> Bounds:
     if isinstance(dtype, pl.Date | pl.Time):
         return (-MOST_DAYS, MOST_DAYS) if isinstance(dtype, pl.Date) else (0, DAY - 1)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
 from polars_fe.graph.lowering import Lowering
 from polars_fe.graph.node import ColumnNode, Form, Formula
-from polars_fe.graph.operations import NamedOperation, arguments_of
+from polars_fe.graph.operations import Check, Fallback, NamedOperation, arguments_of
 from polars_fe.graph.plan import Plan
 from polars_fe.graph.stages import Template
 from polars_fe.numerics import Array
@@ -38,6 +38,9 @@ class Builder(Lowering):
 
     def apply(self, operation: NamedOperation) -> pl.Expr:
         return self.node(operation).ref if self._named else super().apply(operation)
+
+    def with_fallback(self, best: pl.Expr, simpler: Callable[[], pl.Expr | Check]) -> pl.Expr:
+        return self.apply(Fallback(best, simpler())) if self._named else best
 
     def node(self, expr: pl.Expr | NamedOperation, dtype: pl.DataType | None = None) -> ColumnNode:
         node = ColumnNode("", dtype or pl.Unknown(), self.formula(expr))

@@ -7,7 +7,7 @@ operations have a second form for long frames, with more nodes and less work for
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -21,6 +21,7 @@ from polars_fe.graph.operations import (
     Clip,
     Divide,
     Dot,
+    Fallback,
     Gather,
     LookUp,
     NamedOperation,
@@ -57,6 +58,9 @@ class Lowering:
     def number(self, values: Array) -> pl.Expr:
         return pl.lit(values.item())
 
+    def with_fallback(self, best: pl.Expr, simpler: Callable[[], pl.Expr | Check]) -> pl.Expr:
+        return best
+
     def apply(self, operation: NamedOperation) -> pl.Expr:
         match operation:
             case LookUp(x, dtype, keys):
@@ -71,6 +75,8 @@ class Lowering:
                 return self._divide(x, divisor)
             case Clip(x, low, high):
                 return self._clip(x, self.number(low), self.number(high))
+            case Fallback(best):
+                return best
             case Dot(weights=weights):
                 if id(weights) not in self._sums:
                     self._sums[id(weights)] = weights, self._dots(operation)

@@ -89,10 +89,23 @@ class Dot:
     output: int = 0
 
 
-NamedOperation: TypeAlias = LookUp | Gather | Bucketize | Check | Divide | Clip | Dot
+@dataclass(frozen=True, eq=False)
+class Fallback:
+    """`best`; or in a target that can't compute it, the same from `simpler` operations.
+
+    Those may cover only the usual values, if a check refuses the others.
+    """
+
+    best: pl.Expr
+    simpler: pl.Expr | Check
+
+
+NamedOperation: TypeAlias = LookUp | Gather | Bucketize | Check | Divide | Clip | Dot | Fallback
 
 
 def arguments_of(operation: NamedOperation) -> Sequence[pl.Expr]:
     if isinstance(operation, Dot):
         return operation.terms
+    if isinstance(operation, Fallback) and isinstance(operation.simpler, Check):
+        return [operation.best, *arguments_of(operation.simpler)]
     return [field for field in vars(operation).values() if isinstance(field, pl.Expr)]

@@ -60,10 +60,15 @@ def has_offset(form: str) -> bool:
     return bool(_OFFSET_FIELD.search(form))
 
 
+def clocks_after(form: str) -> tuple[str, ...]:
+    """Any clock may follow a format that has none."""
+    return () if _TIME_FIELD.search(form) else _CLOCKS
+
+
 def read_moment(
     text: pl.Expr, form: str, once: Callable[[pl.Expr], pl.Expr] = lambda x: x
 ) -> pl.Expr:
-    """Plainly typed text as a datetime, or null. Any clock may follow a format that has none."""
+    """Plainly typed text as a datetime, or null."""
     if "%B" in form:
         text = text.str.replace(r"(\d)(st|nd|rd|th)\b", "${1}").str.replace(r"(?i)\bsept\b", "Sep")
         text = text if "%B." in form else text.str.replace(r"([A-Za-z]{3})\.", "${1}")
@@ -75,9 +80,9 @@ def read_moment(
 
     text = once(text)
     moment = once(parsed(text, form))
-    if not _TIME_FIELD.search(form):
+    if clocks := clocks_after(form):
         timed = once(pl.when(moment.is_null()).then(text).str.replace(r"(\d)[T,] ?(\d+:)", "$1 $2"))
-        for clock in _CLOCKS:
+        for clock in clocks:
             rest = pl.when(moment.is_null()).then(timed)
             moment = once(moment.fill_null(parsed(rest, f"{form} {clock}")))
     # Polars would take 1/2/24 for a day of the year 24.

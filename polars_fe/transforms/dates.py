@@ -14,9 +14,17 @@ from polars_fe.core.rule import Rule, as_text, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.errors import FeatureError, polars_message
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.operations import Check
 from polars_fe.stats.base import Learning, ask
-from polars_fe.transforms.date_formats import ANY_DATE, FormatSearch, has_offset, read_moment
-from polars_fe.transforms.reading import ERRORS, Errors, must_be_read, plainly_typed
+from polars_fe.transforms.date_formats import (
+    ANY_DATE,
+    FormatSearch,
+    clocks_after,
+    has_offset,
+    read_moment,
+)
+from polars_fe.transforms.plain_dates import PlainReader, can_read_plainly
+from polars_fe.transforms.reading import ERRORS, Errors, must_be_read, only_plain, plainly_typed
 
 
 def _check_format(form: str) -> None:
@@ -98,7 +106,23 @@ def to_datetime(columns: Columns, format: str | None = None, *, errors: Errors =
             "correct it, or pass `errors='null'` to make such text missing"
         )
         bad = moment.is_null() & must_be_read(text, errors, ANY_DATE)
-        return p.check(moment, bad=p.compute_once(bad), shown=x, message=message)
+        best = p.check(moment, bad=p.compute_once(bad), shown=x, message=message)
+
+        def read(plain: pl.Expr) -> pl.Expr:
+            return (
+                PlainReader(p.compute_once)
+                .microseconds(plain, form, clocks_after(form))
+                .cast(dtype)
+            )
+
+        def plainly() -> Check:
+            message = (
+                f"to_datetime, column {p.name!r}: this export reads only dates that are spelled "
+                f"exactly like {form!r}"
+            )
+            return only_plain(read, x, p, errors, r"\d", message)
+
+        return p.with_fallback(best, plainly) if can_read_plainly(form) else best
 
     return Rule(
         apply,

@@ -249,7 +249,9 @@ def multi_hot(
             return p.compute_once(places.list.eval(gather(bits, bit)).list.sum())
 
         def member(_: pl.Expr, at: int) -> pl.Expr:
-            return ((word(at - at % 64) & pl.lit(1 << at % 64, pl.UInt64)) > 0).cast(kind)
+            bit = word(at - at % 64) & pl.lit(1 << at % 64, pl.UInt64)
+            category = p.table["category"].slice(at, 1)
+            return p.with_fallback(bit > 0, lambda: x.list.contains(p.of(category))).cast(kind)
 
         return Family(names, places, member, bag=Bag(len(names), kind))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -13,11 +15,13 @@ from polars_fe.core.resolve import Columns
 from polars_fe.core.rule import Rule, as_number, as_text, unchanged
 from polars_fe.core.transform import transform
 from polars_fe.graph import ColumnNode
+from polars_fe.graph.operations import Check
 from polars_fe.transforms.marks import MISSING_TEXTS, NUMBER, is_among, read_number
-from polars_fe.transforms.reading import ERRORS, Errors, must_be_read, plainly_typed
+from polars_fe.transforms.reading import ERRORS, Errors, must_be_read, only_plain, plainly_typed
 
 THOUSANDS = (",", ".", " ", "'", "_")
 ANY_NUMBER = rf"(?i)^{NUMBER}$"
+_HINT = r"(?i)\d|inf"
 
 
 class Notation(NamedTuple):
@@ -117,6 +121,15 @@ def to_number(
             "`errors='null'` to make such text missing"
         )
         bad = p.compute_once(number.is_null() & must_be_read(text, errors, ANY_NUMBER))
-        return p.check(exprs.nan_to_null(number), bad=bad, shown=x, message=message)
+        best = p.check(exprs.nan_to_null(number), bad=bad, shown=x, message=message)
+        if notation != Notation():
+            return best
+
+        def plainly() -> Check:
+            message = f"to_number, column {p.name!r}: this export reads only numbers like -1.5e3"
+            check = only_plain(partial(read_number, decimal="."), x, p, errors, _HINT, message)
+            return replace(check, result=exprs.nan_to_null(check.result))
+
+        return p.with_fallback(best, plainly)
 
     return Rule(apply, invert=unchanged, takes=takes, any_type=True)

@@ -39,7 +39,7 @@ EVERYWHERE = {
     "bin_by_target special", "bin_by_target text", "one_hot", "ordinal", "group_rare",
     "frequency_encode", "target_encode", "woe_encode", "polynomial", "interactions", "date_parts",
     "cyclic", "aggregate", "pca", "lda",
-    "lookup", *catalogue.SELECTIONS,
+    "lookup", "to_number", "to_datetime", *catalogue.SELECTIONS,
 }  # fmt: skip
 
 
@@ -296,6 +296,41 @@ def typed_text(name):
         "clean_text": fe.clean_text("s", accents=True, punctuation=True),
     }
     return case(typed_table().select("s"), steps[name])
+
+
+DATE_FORMATS = [
+    "%d/%m/%Y", "%Y-%m-%dT%H:%M:%S%.f%#z", "%B %d, %Y", "%m/%d/%y %I:%M %p", "%Y%m%d", "%Y-%m",
+    "%A, %d %b %Y %T %z", "%Y年%m月%d日",
+]  # fmt: skip
+
+
+@cache
+def dates_as_text(form, errors="raise"):
+    random = np.random.default_rng(0)
+    moments = pl.Series(random.integers(0, 3 * 10**15, 60)).cast(pl.Datetime("us", "Asia/Kolkata"))
+    leap_days = pl.Series([951_782_400 * 10**6, 0]).cast(moments.dtype)
+    moments = pl.concat([moments, leap_days])
+    spelled = [form.replace("%#z", "%:z")]
+    if "%H" not in form and "%I" not in form and "%T" not in form and "%d" in form:
+        spelled += [f"{form} {clock}" for clock in ("%T%.f", "%R", "%I:%M %p")]
+    texts = [*(text for each in spelled for text in moments.dt.to_string(each)), None, "N/A"]
+    texts.append(f" {texts[0]}  ")
+    train = pl.DataFrame({"day": texts + ["pending"] * (errors == "null_words")})
+    parts = fe.date_parts("day", ["year", "month", "day", "hour", "minute"])
+    exact = pl.col("day").dt.epoch("us").alias("ticks") % 10**9
+    fitted = fe.Pipeline(fe.to_datetime("day", form, errors=errors), exact, parts).fit(train)
+    return Case(fitted, train, [pl.DataFrame({"day": [text]}) for text in ("30/02/2024", "1-2-3")])
+
+
+@cache
+def items(kind):
+    texts = pl.Series(["a, b'", "b'", "b', c,d, a", "c", "a, a", "ab, ", None])
+    lists = texts.str.split(", ").extend(pl.Series([[], [None], ["c", None]]))
+    numbers = pl.Series([[1, 2], [-3], [], None, [None, 2], [7, 1]])
+    frame = {"split": texts, "texts": lists, "numbers": numbers}[kind].to_frame("tags")
+    step = fe.multi_hot(pl.col("tags").str.split(", ") if kind == "split" else "tags")
+    steps = [step, fe.drop(cs.by_name("tags", require_all=False))]
+    return Case(fe.Pipeline(*steps).fit(frame.head(3)), frame)
 
 
 @cache

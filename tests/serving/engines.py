@@ -1,6 +1,7 @@
 """Real SQL engines, each of which runs a query on a frame that it calls `t`."""
 
 import getpass
+import json
 import os
 import shutil
 import socket
@@ -37,12 +38,18 @@ def _frame_of(cursor):
     return pl.DataFrame(dict(zip(names, zip(*rows, strict=True), strict=True)), strict=False)
 
 
+def _for_sqlite(cell):
+    if isinstance(cell, list):
+        return json.dumps(cell)
+    return str(cell) if hasattr(cell, "isoformat") else cell
+
+
 @contextmanager
 def sqlite():
     def run(sql, frame):
         # Its offsets have no seconds, as old local times did.
         frame = frame.with_columns(_ZONED.dt.convert_time_zone("Etc/GMT-2"))
-        rows = [[str(v) if hasattr(v, "isoformat") else v for v in row] for row in frame.rows()]
+        rows = [list(map(_for_sqlite, row)) for row in frame.rows()]
         with closing(sqlite3.connect(":memory:")) as connection:
             connection.execute(f"CREATE TABLE t ({', '.join(map(_quoted, frame.columns))})")
             connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * frame.width)})", rows)
@@ -52,6 +59,8 @@ def sqlite():
 
 
 def _postgres_type(dtype):
+    if dtype == pl.List:
+        return _postgres_type(dtype.inner) + "[]"
     if dtype == pl.Datetime:
         return "TIMESTAMPTZ" if dtype.time_zone else "TIMESTAMP"
     types = {pl.Float64: "FLOAT8", pl.Float32: "FLOAT4", pl.Boolean: "BOOLEAN", pl.Date: "DATE"}

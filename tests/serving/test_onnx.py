@@ -45,9 +45,13 @@ def check(case):
 
 @pytest.mark.parametrize("name", catalogue.STEPS)
 def test_the_catalogue(name):
-    for fitted, *rows in cases.variants(name):
+    for fitted, new, refused in cases.variants(name):
+        if name == "to_number":
+            # ONNX can't replace characters, so the run fails on these, which `transform` reads.
+            typeset = pl.col("digits").is_in(["−７", "12\n"], nulls_equal=True)
+            new, refused = new.filter(~typeset), [*refused, *new.filter(typeset).iter_slices(1)]
         try:
-            check((fitted, *rows))
+            check((fitted, new, refused))
         except fe.FeatureError as error:
             is_text = "holds no numbers" in str(error)
             assert is_text or (name not in cases.EVERYWHERE and name.split()[0] in str(error))
@@ -65,6 +69,28 @@ def test_text_on_its_way_to_numbers():
     steps += [pl.concat_str("s", "j").alias("both"), fe.impute("s", "mode")]
     steps += [fe.group_rare("both", min_frequency=2), fe.one_hot(["s", "both"])]
     check(cases.case(cases.typed_table().select("s", "j"), *steps))
+
+
+@pytest.mark.parametrize("form", cases.DATE_FORMATS)
+def test_dates_as_text(form):
+    check(cases.dates_as_text(form))
+
+
+def test_words_among_dates():
+    check(cases.dates_as_text("%d/%m/%Y", "null_words"))
+
+
+def test_items_of_split_text():
+    check(cases.items("split"))
+    with pytest.raises(fe.FeatureError, match=r"multi_hot.*List"):
+        cases.items("texts").fitted.to_onnx()
+
+
+@pytest.mark.parametrize(("errors", "word"), [("raise", "N/a"), ("null_words", "unknown")])
+def test_plain_numbers_as_text(errors, word):
+    new = pl.DataFrame({"n": ["  1 ", " ", "-2.5e3", ".5", "inf", "NaN", "?", word, None]})
+    unusual = [pl.DataFrame({"n": [text]}) for text in ("\t1", "1 2", "(5)", "1,2", "\tinf")]
+    check(cases.Case(fe.to_number("n", errors=errors).fit(new), new, unusual))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -3,6 +3,7 @@ import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -14,7 +15,7 @@ from tests import catalogue
 from tests.serving import cases
 from tests.serving.cases import assert_agree, expected_of
 
-QUICK = {*cases.EVERYWHERE, "to_number", "clean_text"}
+QUICK = {*cases.EVERYWHERE, "multi_hot", "clean_text"}
 
 
 @pytest.fixture
@@ -151,6 +152,21 @@ def test_any_cell_gives_what_transform_gives_or_raises(column, step):
     for row in [*({column: cell} for cell in CELLS), {"other": 1}]:
         expected = outcome(lambda r: expected_of(fitted, [r]).row(0, named=True), row)
         np.testing.assert_equal(outcome(fitted.transform_row, row), expected, str(row))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(partial(cases.dates_as_text, form) for form in cases.DATE_FORMATS),
+        *(partial(cases.items, kind) for kind in ("texts", "numbers", "split")),
+    ],
+)
+def test_dates_and_lists_need_no_polars(make, transforms):
+    fitted, new, _ = make()
+    expected = expected_of(fitted, new).to_dicts()
+    transforms.clear()
+    assert list(map(fitted.transform_row, new.to_dicts())) == expected
+    assert not transforms
 
 
 def test_a_failed_check_names_the_step():

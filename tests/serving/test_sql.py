@@ -2,6 +2,7 @@
 
 import datetime as dt
 import os
+from contextlib import nullcontext
 
 import polars as pl
 import polars.selectors as cs
@@ -76,6 +77,27 @@ def test_text_as_people_type_it(engine, name):
     else:
         with pytest.raises(fe.FeatureError, match=f"{name}, column 's'.*no translation"):
             engine.check(cases.typed_text(name))
+
+
+@pytest.mark.parametrize("form", cases.DATE_FORMATS)
+def test_dates_as_text(engine, form):
+    engine.check(cases.dates_as_text(form))
+
+
+def test_words_among_dates(engine):
+    engine.check(cases.dates_as_text("%d/%m/%Y", "null_words"))
+
+
+@pytest.mark.parametrize("kind", ["texts", "numbers", "split"])
+def test_items_of_lists(engine, kind):
+    engine.check(cases.items(kind))
+
+
+def test_the_first_and_last_word(engine):
+    words = [pl.col("s").str.extract(p).alias(p) for p in (r"^(\w+)\s", r"(\p{L}+)\W*$")]
+    case = cases.case(cases.typed_table().select("s"), *words)
+    with pytest.raises(fe.FeatureError) if engine.dialect == "sqlite" else nullcontext():
+        engine.check(case)
 
 
 @pytest.mark.parametrize("seed", range(12))
