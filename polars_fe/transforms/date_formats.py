@@ -46,6 +46,7 @@ ANY_DATE = (
     r"(?i)^(\d{1,4}([-/.年] ?\d\d?)[-/.月] ?\d|\d{4}[-/]\d\d?$|\d\d?/\d{4}$|\d{8}\b)"
     rf"|^([a-z]+,? )?(\d+(st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/., ]*\d\d?(\d|\b|st|nd|rd|th)"
 )
+_PLAIN_CLOCK = r"[0-9][ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?$"
 _EXAMPLES = 20
 
 
@@ -79,12 +80,24 @@ def read_moment(
         return text.str.to_datetime(form, time_unit="us", strict=False)
 
     text = once(text)
-    moment = once(parsed(text, form))
     if clocks := clocks_after(form):
-        timed = once(pl.when(moment.is_null()).then(text).str.replace(r"(\d)[T,] ?(\d+:)", "$1 $2"))
+        # A parse that fails is slow, so each text meets only the formats that may suit it.
+        has_clock = text.str.contains(":", literal=True) if ":" not in form else pl.lit(None)
+        moment = once(parsed(pl.when(has_clock.ne_missing(True)).then(text), form))
+        rest = once(pl.when(moment.is_null()).then(text))
+        is_joined = rest.str.contains(r"\d[T,]")
+        timed = once(
+            pl.when(is_joined).then(rest).str.replace(r"(\d)[T,] ?(\d+:)", "$1 $2").fill_null(rest)
+        )
+        if "%Y" in form and "%d" in form:
+            # Polars has a quicker parser for fixed widths, which is lax about other days.
+            whole = pl.when(timed.str.contains(r" \d\d:\d\d:[0-5]\d$")).then(timed)
+            moment = once(moment.fill_null(parsed(whole, f"{form} %H:%M:%S")))
         for clock in clocks:
             rest = pl.when(moment.is_null()).then(timed)
             moment = once(moment.fill_null(parsed(rest, f"{form} {clock}")))
+    else:
+        moment = once(parsed(text, form))
     # Polars would take 1/2/24 for a day of the year 24.
     return pl.when((moment.dt.year() >= 100) | text.str.contains(r"\b00\d\d\b")).then(moment)
 
@@ -127,7 +140,12 @@ class Readings(NamedTuple):
         text = plainly_typed(pl.col("text"))
         frame = pl.DataFrame({"text": values, "rows": 1 if weight is None else weight}).lazy()
         total = pl.len() if weight is None else pl.col("rows").sum()
-        query = frame.group_by("text").agg(total).with_columns(text)
+        # Texts that differ only in a sound clock are read alike, so one stands for them all.
+        raw = pl.col("text")
+        has_clock = raw.str.contains(_PLAIN_CLOCK)
+        day = pl.when(has_clock).then(raw.str.strip_chars_end("0123456789:.")).otherwise(raw)
+        alike = frame.group_by(day=day, has_clock=has_clock).agg(raw.min(), total)
+        query = alike.drop("day", "has_clock").with_columns(text)
         query = query.filter(must_be_read(pl.col("text"), errors, ANY_DATE)).sort("text")
         texts, rows = _polars.collect_small(query).get_columns()
         counts, misfits = Counter[str](), {"": texts[0]} if len(texts) else {}

@@ -48,7 +48,7 @@ def test_the_catalogue(name):
     for fitted, new, refused in cases.variants(name):
         if name == "to_number":
             # ONNX can't replace characters, so the run fails on these, which `transform` reads.
-            typeset = pl.col("digits").is_in(["−７", "12\n"], nulls_equal=True)
+            typeset = pl.col("digits").is_in(["−７", "12\n", "\r"], nulls_equal=True)
             new, refused = new.filter(~typeset), [*refused, *new.filter(typeset).iter_slices(1)]
         try:
             check((fitted, new, refused))
