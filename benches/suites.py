@@ -238,7 +238,16 @@ def _every_size():
             yield replace(case, rows=5000, width=5000, peers=peers)
 
 
+def _by_shape():
+    for kind in ("events", "sparse events", "drifting events"):
+        yield goal(NUMERIC_FIT, POLARS_DS, 2, kind=kind)
+        # Box-Cox takes no zeros.
+        jobs = [_MAIN_JOB] * (kind != "sparse events") + list(map(_from_parquet, _STREAMED[2:4]))
+        yield from (replace(job, kind=kind, rows=_HUGE, peers=[]) for job in jobs)
+
+
 SUITES = {
+    "shapes": list(_by_shape()),
     "history": cases.HISTORY,
     "text": cases.TEXT_AND_ARRAYS,
     "targets": TARGETS,
