@@ -350,7 +350,6 @@ SELECTIONS = [
               step=lambda: fe.keep_best(fe.anova_f, k=5), target="y"),
     selection("drop_missing", "gaps", plain_score(lambda x: x.is_null().mean() < 0.05),
               args=[0.05]),
-    selection("drop_drifting", "gaps", args=["y"]),
     selection("drop_low_variance", "numbers", sklearn_selector(fs.VarianceThreshold(0.6)),
               args=[0.6]),
     selection("drop_constant", "counts", plain_score(lambda x: x.min() != x.max())),
@@ -403,6 +402,15 @@ DRIFT = Case(
     frame_interfaces(
         lambda frame, _: fe.drift(frame, frame.filter(y=1), ALL).sort("feature")["score"].to_numpy()
     ),
+    target="y",
+)
+DRIFTING = Case(
+    "drop_drifting",
+    "gaps",
+    frame_interfaces(lambda frame, _: [len(fe.drop_drifting("y").fit(frame).columns)]),
+    target="y",
 )
 
-CASES = {case.name: case for case in (*TRANSFORMS, *SCORES, DRIFT, *SELECTIONS, *OF_ONE_SIZE)}
+CASES = {
+    case.name: case for case in (*TRANSFORMS, *SCORES, DRIFT, DRIFTING, *SELECTIONS, *OF_ONE_SIZE)
+}

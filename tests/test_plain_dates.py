@@ -47,6 +47,12 @@ def test_it_reads_the_format_and_never_another_time_than_polars(form):
     assert texts.filter(found.is_not_null() & found.ne_missing(expected)).to_list() == []
 
 
+def test_a_short_year_is_two_digits_and_no_other_sign():
+    days = pl.DataFrame({"t": ["15-03-04", "15-03-4Z", "15-03--4"]})
+    years = days.select(fe.to_datetime("t", "%d-%m-%y", errors="null").dt.year())
+    assert years["t"].to_list() == [2004, None, None]
+
+
 @pytest.mark.parametrize("form", ["%d%B%Y", "%j/%Y", "%s", "%d/%m", "%F %I:%M", "%F %H", "at %F"])
 def test_other_formats_are_refused_at_the_export(form):
     assert not can_read_plainly(form)

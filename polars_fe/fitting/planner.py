@@ -22,7 +22,6 @@ from polars_fe.fitting.view import Setting, View
 from polars_fe.graph import ROW_NUMBER, ColumnNode, Form, Plan, sources_of
 from polars_fe.model.state import State, StepRecord
 from polars_fe.pause import collector_paused
-from polars_fe.scan.in_memory import InMemory
 from polars_fe.scan.source import Source
 from polars_fe.stats.base import UNANSWERED, Request, ask, has_failed
 from polars_fe.stats.order import Order, RowOrder
@@ -56,7 +55,7 @@ def fit_source(
             kept = list(dict.fromkeys([*kept, weight]))
     setting = Setting(targets, kept, task, source, weight)
     # A scan may run for hours, so only a fit in memory goes without the collector throughout.
-    with closing(source), collector_paused() if isinstance(source, InMemory) else nullcontext():
+    with closing(source), collector_paused() if source.is_in_memory else nullcontext():
         return _Planner(steps, source, setting, progress).run()
 
 
@@ -191,11 +190,10 @@ class _Planner:
             return []
         read = sources_of(value for e in encoders for value in (*e.inputs, *e.keys))
         read += [self.sources[name] for name in self.setting.targets]
-        once = isinstance(self.source, InMemory)
         return [
             value
             for value in dict.fromkeys(read)
-            if value.is_source and not (once and value.name in self.order)
+            if value.is_source and not (self.source.is_in_memory and value.name in self.order)
         ]
 
     def _compare_order(self, values: list[ColumnNode], orders: list[Order]) -> None:

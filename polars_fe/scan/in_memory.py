@@ -36,6 +36,8 @@ class InMemory(Source):
     callback, so `nested` turns it off.
     """
 
+    is_in_memory = True
+
     def __init__(self, frame: pl.DataFrame, *, nested: bool = False) -> None:
         super().__init__(frame.columns, _polars.dtypes_of(frame))
         self._nested = nested

@@ -44,6 +44,7 @@ def _refusal(request: Request) -> FeatureError:
 
 class Source(ABC):
     rows: int | None = None
+    is_in_memory = False
     # Whether all its rows are in memory, and few.
     is_short = False
     # The column of weights, and the same as floats. The first scan checks them.

@@ -71,7 +71,9 @@ class Deviations(Total):
 
     def summarize(self, batch: Batch) -> Array:
         weights, total = batch.weights, 0.0
-        for start, rows, (values,) in batch.runs(1 << 18):
+        if weights is None and batch.values[0].has_nulls():
+            batch = batch._replace(values=[batch.values[0].drop_nulls()])
+        for start, rows, (values,) in batch.runs(1 << 16):
             total += self._of_run(values[0], taken(weights, slice(start, start + rows)))
         return np.array([total])
 

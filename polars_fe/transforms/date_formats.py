@@ -77,7 +77,9 @@ def read_moment(
         text = text.str.replace(r"\s*(UTC|GMT)$", "Z")
 
     def parsed(text: pl.Expr, form: str) -> pl.Expr:
-        return text.str.to_datetime(form, time_unit="us", strict=False)
+        # Polars' parser of fixed widths takes "4Z" for a year. A space sends text to its other.
+        lead = " " if "%y" in form and "%d" in form else ""
+        return text.str.to_datetime(lead + form, time_unit="us", strict=False)
 
     text = once(text)
     if clocks := clocks_after(form):
