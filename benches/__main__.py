@@ -35,6 +35,7 @@ def main(argv):
     add("suite", nargs="?", default="targets", choices=SUITES)
     add("-k", "--name", default="", help="only cases whose name matches this regular expression")
     add("--size", nargs="+", choices=SIZES, help="only cases of these sizes")
+    add("--only", nargs="+", help="only these interfaces and peers, such as parquet")
     add("--scale", type=float, default=1.0, help="shrink the tables, for a quick trial")
     add("--seed", type=int, default=0, help="draw other data")
     add("--budget", type=float, default=0.5, help="seconds of repeats for each contender")
@@ -62,7 +63,8 @@ def main(argv):
     failed = False
     for number, case in chosen:
         table = case.table(options.folder / "data", options.seed, options.scale)
-        result = run_case(options.suite, number, case, table, options.budget, options.limit)
+        timing = options.budget, options.limit, options.only
+        result = run_case(options.suite, number, case, table, *timing)
         print(summary(result), flush=True)
         failed |= any("error" in run for run in result["runs"])
         saved["results"][f"{case.name}, {case.kind}, {size_of(case)}"] = result

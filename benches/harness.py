@@ -166,7 +166,7 @@ def _run_contender(context, arguments, limit):
         worker.join()
 
 
-def run_case(suite, number, case, table, budget, limit):
+def run_case(suite, number, case, table, budget, limit, only=None):
     """Every contender's figures or error. The first result is the one that all must agree with."""
     # The server has imported the slow modules, but never Polars, which doesn't survive a fork.
     context = multiprocessing.get_context("forkserver")
@@ -175,6 +175,8 @@ def run_case(suite, number, case, table, budget, limit):
     case.table(table.folder, table.seed, scale=0).write()
     runs, expected = [], None
     for index, contender in enumerate(case.contenders):
+        if only and contender.name not in only:
+            continue
         arguments = suite, number, index, table, expected, budget
         is_ours = contender in case.ours
         figures, actual = _run_contender(context, arguments, limit * _OUR_PATIENCE**is_ours)
