@@ -103,6 +103,8 @@ def _line(result):
         if run["ours"]
     }
     ours = [times.get(name, "") for name in _INTERFACES]
+    # A way of its own, such as `to_sparse`, is a fitted one.
+    ours[0] = ours[0] if any(ours) else next(iter(times.values()), "")
     return [result["case"], _shape(result), *ours, *_fastest_peer(result)]
 
 
