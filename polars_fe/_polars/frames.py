@@ -41,7 +41,7 @@ def dtypes_of(frame: pl.DataFrame) -> list[pl.DataType]:
 
 
 def series_of(numbers: np.ndarray, name: str = "") -> pl.Series:
-    """A view of contiguous numbers, in a fifth of the time that `pl.Series` takes to make it."""
+    """A view of contiguous numbers, less the checks that `pl.Series` spends its time on."""
     make = getattr(pl._plr.PySeries, f"new_{numbers.dtype.kind}{8 * numbers.itemsize}")
     return pl.Series._from_pyseries(make(name, numbers, False))
 

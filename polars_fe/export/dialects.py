@@ -17,7 +17,7 @@ class Dialect(NamedTuple):
     # By kind of column: how it is read, and when that would lose its value. Times as microseconds.
     readers: Mapping[str, tuple[str, str | None]]
     writers: Mapping[str, str]
-    # The names of `float` and `str`, and the spellings of `inf` and `nan`.
+    # The names of `float` and `str`, the spellings of `inf` and `nan`, and the way to `find` text.
     words: Mapping[str, str]
     finite: Callable[[float], str]
     most_columns: int | None = None
@@ -31,8 +31,6 @@ class Dialect(NamedTuple):
     before_key: str = ""
     # In a regular expression, the end of the text; and in a replacement, what goes before a group.
     marks: tuple[str, str] = (r"\z", "\\")
-    # The function that finds one text in another.
-    find: str = "INSTR"
 
 
 _FLOAT = "'[-+]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)'"
@@ -151,7 +149,13 @@ _DUCKDB = Dialect(
         "datetime": "MAKE_TIMESTAMP({a})",
         "zoned": "MAKE_TIMESTAMPTZ({a})",
     },
-    {"float": "DOUBLE", "str": "VARCHAR", "inf": "'inf'::DOUBLE", "nan": "'nan'::DOUBLE"},
+    {
+        "float": "DOUBLE",
+        "str": "VARCHAR",
+        "inf": "'inf'::DOUBLE",
+        "nan": "'nan'::DOUBLE",
+        "find": "INSTR",
+    },
     _with_exponent,
 )
 
@@ -206,13 +210,18 @@ _POSTGRES = Dialect(
         "datetime": _SINCE_1970,
         "zoned": f"({_SINCE_1970} AT TIME ZONE 'UTC')",
     },
-    {"float": "FLOAT8", "str": "TEXT", "inf": "'Infinity'::FLOAT8", "nan": "'NaN'::FLOAT8"},
+    {
+        "float": "FLOAT8",
+        "str": "TEXT",
+        "inf": "'Infinity'::FLOAT8",
+        "nan": "'NaN'::FLOAT8",
+        "find": "STRPOS",
+    },
     "'{!r}'::FLOAT8".format,
     most_columns=1664,
     longest_name=63,
     ignores_case=False,
     fence="OFFSET 0",
-    find="STRPOS",
     marks=(r"\Z", "\\"),
 )
 
@@ -266,7 +275,7 @@ _SQLITE = Dialect(
         "datetime": _SQLITE_MOMENT,
         "zoned": f"({_SQLITE_MOMENT} || '+00:00')",
     },
-    {"float": "REAL", "str": "TEXT", "inf": "9e999", "nan": "NULL"},
+    {"float": "REAL", "str": "TEXT", "inf": "9e999", "nan": "NULL", "find": "INSTR"},
     _for_sqlite,
     most_columns=2000,
     fence="LIMIT -1 OFFSET 0",
@@ -321,7 +330,13 @@ _SPARK = Dialect(
         "datetime": _SPARK_MOMENT,
         "zoned": "TIMESTAMP_MICROS({a})",
     },
-    {"float": "DOUBLE", "str": "STRING", "inf": "DOUBLE('Infinity')", "nan": "DOUBLE('NaN')"},
+    {
+        "float": "DOUBLE",
+        "str": "STRING",
+        "inf": "DOUBLE('Infinity')",
+        "nan": "DOUBLE('NaN')",
+        "find": "INSTR",
+    },
     _with_exponent,
     is_rough=True,
     marks=(r"\z", "$"),

@@ -35,7 +35,7 @@ class Pattern(NamedTuple):
     @property
     def is_one_class(self) -> bool:
         """Whether it only lists characters, and none that needs an escape."""
-        return re.fullmatch(r"\[[^\\\[\]]+\]", "$".join(self.pieces)) is not None
+        return re.fullmatch(r"\[[^\\\[\]]+\]", self.spelled("$")) is not None
 
     def spelled(self, end: str) -> str:
         return end.join(self.pieces)

@@ -158,7 +158,7 @@ class _Writer:
         return f"({text})" if text.startswith("-") else text
 
     def _filled(self, template: str, **parts: str) -> str:
-        return template.format(find=self.dialect.find, **self.dialect.words, **parts)
+        return template.format(**self.dialect.words, **parts)
 
     # Terms
 

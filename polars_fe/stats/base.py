@@ -103,8 +103,6 @@ class Statistic(ABC, Generic[S]):
     # Whether a frame in memory may be split among threads: it uses one, and merges cheaply.
     splits: ClassVar[bool] = False
     weights: ClassVar[Weights] = Weights.REFUSED
-    # Once it is `aimed`, whether what it holds is expected to fit in its room.
-    fits: bool = True
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -127,6 +125,11 @@ class Statistic(ABC, Generic[S]):
     def is_idle(self) -> bool:
         """Whether its summary doesn't depend on the rows, so that it alone needs no scan."""
         return False
+
+    @property
+    def fits(self) -> bool:
+        """Once it is `aimed`, whether what it holds is expected to fit in its room."""
+        return not self.is_idle
 
     def wants_presample(self) -> bool:
         return False

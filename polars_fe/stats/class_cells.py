@@ -36,7 +36,6 @@ class ClassCells(Statistic[ClassCounts]):
     bins: int
     classes: int
     cells: Cells | None = None
-    fits: bool = False
     label = "quantile bins by class"
     holds_values = True
 
@@ -60,7 +59,7 @@ class ClassCells(Statistic[ClassCounts]):
             cells = Cells(values, watched, 0, 0, fits=True, tied=tied if len(values) else None)
         else:
             cells = Cells.whole(self.levels).aimed(presample, rows, room)
-        return replace(self, cells=cells, fits=True) if cells.fits else self
+        return replace(self, cells=cells) if cells.fits else self
 
     def summarize(self, batch: Batch) -> ClassCounts:
         by_class, odd = [], np.zeros((3, self.classes), int)

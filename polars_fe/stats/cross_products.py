@@ -22,6 +22,7 @@ from polars_fe.stats.base import (
     Weights,
     ask,
     finite,
+    numbers_or,
     together,
     with_nans,
 )
@@ -261,7 +262,7 @@ class CrossProducts(Statistic[Crossed]):
 
     def _members(self, groups: pl.Series, rows: Array | None) -> Sequence[Array | None]:
         # NumPy sorts narrow integers by radix.
-        numbers = groups.fill_null(0).to_numpy().astype(np.min_scalar_type(self.groups))
+        numbers = numbers_or(groups, 0).astype(np.min_scalar_type(self.groups))
         numbers = numbers if rows is None else numbers[rows]
         order = np.argsort(numbers, kind="stable")
         ends = np.bincount(numbers, minlength=self.groups).cumsum()

@@ -15,7 +15,16 @@ import numpy as np
 from polars_fe import limits
 from polars_fe.graph import ColumnNode
 from polars_fe.numerics import Array
-from polars_fe.stats.base import Batch, Learning, Statistic, Weights, ask, scrambled, without_codes
+from polars_fe.stats.base import (
+    Batch,
+    Learning,
+    Statistic,
+    Weights,
+    ask,
+    numbers_or,
+    scrambled,
+    without_codes,
+)
 from polars_fe.stats.counts import too_many_values
 
 _LAST_KEY = 2**64 - 1
@@ -43,7 +52,7 @@ class KeyCounts(Statistic[Keys]):
         (x,), y = batch.values, batch.target
         assert y is not None
         hashes = without_codes(x).hash().to_numpy()
-        keys = scrambled(hashes) << np.uint64(self.class_bits) | y.fill_null(0).to_numpy()
+        keys = scrambled(hashes) << np.uint64(self.class_bits) | numbers_or(y, 0)
         counted = (keys >= self.first) & y.is_not_null().to_numpy()
         keys, weights = keys[counted], batch.weights
         # Room for every class of two categories makes sure of progress.

@@ -84,8 +84,8 @@ def read_moment(
     text = once(text)
     if clocks := clocks_after(form):
         # A parse that fails is slow, so each text meets only the formats that may suit it.
-        has_clock = text.str.contains(":", literal=True) if ":" not in form else pl.lit(None)
-        moment = once(parsed(pl.when(has_clock.ne_missing(True)).then(text), form))
+        day = text if ":" in form else pl.when(~text.str.contains(":", literal=True)).then(text)
+        moment = once(parsed(day, form))
         rest = once(pl.when(moment.is_null()).then(text))
         is_joined = rest.str.contains(r"\d[T,]")
         timed = once(

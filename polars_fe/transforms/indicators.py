@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -248,10 +248,12 @@ def multi_hot(
             bit = pl.when(bit >= 0).then(bit) if start else pl.element()
             return p.compute_once(places.list.eval(gather(bits, bit)).list.sum())
 
+        def search(at: int) -> pl.Expr:
+            return x.list.contains(p.of(p.table["category"].slice(at, 1)))
+
         def member(_: pl.Expr, at: int) -> pl.Expr:
             bit = word(at - at % 64) & pl.lit(1 << at % 64, pl.UInt64)
-            category = p.table["category"].slice(at, 1)
-            return p.with_fallback(bit > 0, lambda: x.list.contains(p.of(category))).cast(kind)
+            return p.with_fallback(bit > 0, partial(search, at)).cast(kind)
 
         return Family(names, places, member, bag=Bag(len(names), kind))
 
